@@ -1,8 +1,9 @@
 """Fixtures for every test. The classes behind them are in support/.
 
-TEST_BINARY        the walpost to test (default build/dev/walpost)
-TEST_KAFKA         host:port of a running broker to use instead of starting one
-TEST_POSTGRES_BIN  the folder of another PostgreSQL's initdb and pg_ctl
+TEST_BINARY          the walpost to test (default build/dev/walpost)
+TEST_RELEASE_BINARY  the one whose memory is measured (default build/release/walpost)
+TEST_KAFKA           host:port of a running broker to use instead of starting one
+TEST_POSTGRES_BIN    the folder of another PostgreSQL's initdb and pg_ctl
 """
 
 import itertools

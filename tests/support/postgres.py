@@ -49,8 +49,9 @@ class Database:
         self.slot = f"walpost_{name}"
         self.url = self.url_for()
 
-    def url_for(self, user="postgres", port=None):
+    def url_for(self, user=None, port=None):
         """The URL for another role ("name" or "name:password"), or through a proxy's port."""
+        user = user or self.server.superuser
         return f"postgresql://{user}@{HOST}:{port or self.server.port}/{self.name}"
 
     def connect(self, autocommit=True):
@@ -101,9 +102,10 @@ class Database:
 
 
 class Server:
-    """Any PostgreSQL on a loopback port that trusts the superuser `postgres`."""
+    """Any PostgreSQL on a loopback port. `superuser` is "name" or "name:password"."""
 
-    def __init__(self, port):
+    def __init__(self, port, superuser="postgres"):
+        self.superuser = superuser
         self.port = port
         self.admin = Database(self, "postgres")
 

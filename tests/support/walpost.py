@@ -10,6 +10,8 @@ from support.paths import ROOT
 from support.wait import TIMEOUT_S, wait_until
 
 BINARY = Path(os.environ.get("TEST_BINARY") or ROOT / "build/dev/walpost").resolve()
+# For tests that measure memory, which a sanitizer inflates.
+RELEASE_BINARY = Path(os.environ.get("TEST_RELEASE_BINARY") or ROOT / "build/release/walpost")
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
 
