@@ -63,6 +63,12 @@ class Database:
             cursor = connection.execute(query, params)
             return cursor.fetchall() if cursor.description else []
 
+    def psql(self, script):
+        """Runs a script as a person would: by psql, each statement on its own."""
+        command = ["psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", self.url]
+        done = subprocess.run(command, input=script, capture_output=True, text=True)
+        assert done.returncode == 0, f"{done.stderr}\n{script}"
+
     def column(self, query, params=None):
         return [row[0] for row in self.sql(query, params)]
 
