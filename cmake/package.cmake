@@ -1,0 +1,2 @@
+# What `cmake --install` puts on a machine.
+install(TARGETS walpost)

@@ -1,0 +1,42 @@
+-- The outbox table, unless there is one, and walpost.save, where the table has the usual columns.
+
+DO $walpost$
+BEGIN
+    IF to_regclass('public.outbox') IS NULL THEN
+        CREATE TABLE public.outbox (
+            id            uuid         PRIMARY KEY DEFAULT gen_random_uuid(),
+            aggregatetype varchar(255),
+            aggregateid   varchar(255),
+            type          varchar(512) NOT NULL,
+            payload       text         NOT NULL,
+            destination   varchar(255) NOT NULL,
+            is_published  boolean      NOT NULL DEFAULT false,
+            created_at    timestamptz  NOT NULL DEFAULT now()
+        );
+        CREATE INDEX ON public.outbox (created_at) WHERE NOT is_published;
+    END IF;
+
+    IF to_regproc('walpost.save') IS NULL AND 6 = (
+        SELECT count(*) FROM pg_attribute
+        WHERE attrelid = to_regclass('public.outbox')
+          AND (attname IN ('destination', 'type', 'payload', 'aggregatetype', 'aggregateid')
+               OR attname = 'id' AND atttypid = 'uuid'::regtype))
+    THEN
+        CREATE FUNCTION walpost.save(destination text, type text, payload text,
+                                     aggregatetype text DEFAULT NULL, aggregateid text DEFAULT NULL)
+        RETURNS uuid LANGUAGE plpgsql AS $save$
+        DECLARE
+            event_id uuid := gen_random_uuid();
+            -- The assignment converts the text where the column is json or jsonb.
+            body public.outbox.payload%TYPE := payload;
+        BEGIN
+            INSERT INTO public.outbox (id, destination, type, payload, aggregatetype, aggregateid)
+            VALUES (event_id, destination, type, body, aggregatetype, aggregateid);
+            RETURN event_id;
+        END
+        $save$;
+    END IF;
+END
+$walpost$;
+
+INSERT INTO walpost.migration (version, target) VALUES (2, 'public.outbox') ON CONFLICT DO NOTHING;

@@ -1,0 +1,57 @@
+# One static library a folder. A layer links only to those below it, and configuring fails when a
+# file includes a header from a layer that it does not link to.
+function(layer name)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${name}/*.c ${name}/*.h)
+  set(reach ${name} replication)
+  foreach(lower IN LISTS ARGN)
+    get_property(below GLOBAL PROPERTY reach_${lower})
+    list(APPEND reach ${below})
+  endforeach()
+  set_property(GLOBAL PROPERTY reach_${name} ${reach})
+  if(NOT files MATCHES "\\.c")
+    add_library(${name} INTERFACE)
+    target_link_libraries(${name} INTERFACE ${ARGN})
+    return()
+  endif()
+  add_library(${name} STATIC ${files})
+  target_include_directories(${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+
+  foreach(file IN LISTS files)
+    file(STRINGS ${file} includes REGEX "^#include \"[a-z]+/")
+    foreach(line IN LISTS includes)
+      string(REGEX REPLACE "^#include \"([a-z]+)/.*" "\\1" used "${line}")
+      if(NOT used IN_LIST reach)
+        message(FATAL_ERROR "${file} includes from ${used}/, which is not below ${name}/")
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+layer(base replication Threads::Threads PkgConfig::uuid m)
+layer(config base PkgConfig::inih PkgConfig::rdkafka)
+layer(db config)
+layer(format db)
+layer(kafka format)
+layer(outbox format)
+layer(cleanup outbox)
+layer(inbox kafka outbox PkgConfig::curl)
+layer(relay kafka outbox inbox)
+layer(import format kafka)
+layer(ops relay cleanup)
+layer(service ops PkgConfig::event)
+layer(commands service import)
+
+target_compile_definitions(base PUBLIC WALPOST_VERSION="${PROJECT_VERSION}")
+
+file(GLOB migrations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/migrations/V*.sql)
+add_custom_command(
+  OUTPUT migration_files.c
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/migrations -DOUTPUT=migration_files.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_migrations.cmake
+  DEPENDS ${migrations} ${PROJECT_SOURCE_DIR}/cmake/embed_migrations.cmake)
+target_sources(db PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/migration_files.c)
+
+add_executable(walpost main.c)
+target_link_libraries(walpost PRIVATE -Wl,--whole-archive $<TARGET_FILE:commands> -Wl,--no-whole-archive commands)
+set_target_properties(walpost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

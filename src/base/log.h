@@ -1,0 +1,24 @@
+/* One line a message on standard error, as text or JSON. Any thread may log. Control characters
+ * are escaped, so that users' text cannot forge a line. Never pass a payload or a secret. */
+#pragma once
+
+#include "base/error.h"
+
+enum log_level {
+    LOG_DEBUG,
+    LOG_INFO,
+    LOG_WARNING,
+    LOG_ERROR,
+};
+
+/* Call before any thread starts. */
+void log_configure(enum log_level least, bool json);
+
+void log_write(enum log_level level, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Logs the error's text and hint. */
+void log_failure(enum log_level level, const struct error *err);
+
+#define log_debug(...) log_write(LOG_DEBUG, __VA_ARGS__)
+#define log_info(...) log_write(LOG_INFO, __VA_ARGS__)
+#define log_warning(...) log_write(LOG_WARNING, __VA_ARGS__)
+#define log_error(...) log_write(LOG_ERROR, __VA_ARGS__)

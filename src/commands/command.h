@@ -1,0 +1,20 @@
+/* A subcommand. Each stands in the file named after it and keeps its flags there. */
+#pragma once
+
+#include "config/config.h"
+
+struct command {
+    const char *name;
+    const char *arguments; /* for the usage line; NULL where it takes none */
+    const char *summary;   /* one line */
+    const char *example;   /* command lines, one on each line */
+    const GOptionEntry *flags;
+    bool needs_no_config; /* run() then gets NULL */
+    /* `arguments` are the words left after the flags, NULL-terminated. Results go to standard
+     * output; the caller logs a failure and exits as its kind says. */
+    bool (*run)(const struct config *config, char **arguments, struct error *err);
+};
+
+extern const struct command init_command, relay_command, inbox_command, replay_command,
+    reprocess_command, recover_command, dead_command, status_command, doctor_command,
+    verify_command, cleanup_command, import_debezium_command, options_command, drop_command;

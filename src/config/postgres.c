@@ -1,0 +1,57 @@
+#include "config/postgres.h"
+
+#include <libpq-fe.h>
+#include <string.h>
+
+#define FIELD(name) offsetof(struct postgres_config, name)
+
+static const struct option options[] = {
+    {"url", OPTION_TEXT, FIELD(url), "",
+     "A libpq URL or keyword string. libpq's own variables and files, such as `PGHOST` and "
+     "`~/.pgpass`, fill in the rest. With several hosts, the one that takes writes is used.",
+     .secret = true},
+    {"replication_url", OPTION_TEXT, FIELD(replication_url), "",
+     "A direct connection, for when `url` leads through a pooler. The stream, LISTEN and session "
+     "locks use it; connections by `url` keep no session state.",
+     .secret = true},
+    {"password", OPTION_TEXT, FIELD(password), "", "The password, for a URL that has none.",
+     .secret = true},
+    {0},
+};
+
+/* libpq's messages quote the string or a piece of it, and with that perhaps the password, so
+ * strings that would draw such a message are refused first. */
+static bool is_well_formed(const char *url)
+{
+    PQconninfoOption *parts = PQconninfoParse(url, NULL);
+    bool ok = parts != NULL;
+    for (const PQconninfoOption *part = parts; ok && part->keyword; part++) {
+        if (!part->val)
+            continue;
+        if (strcmp(part->keyword, "host") == 0)
+            ok = !*part->val || !strchr(part->val + 1, '@');
+        else if (strcmp(part->keyword, "port") == 0)
+            ok = strspn(part->val, "0123456789,") == strlen(part->val);
+    }
+    PQconninfoFree(parts);
+    return ok;
+}
+
+static bool check_url(const char *key, const char *url, struct error *err)
+{
+    if (!url || is_well_formed(url))
+        return true;
+    error_set(err, ERROR_CONFIG, "postgres.%s is not a connection string that libpq reads", key);
+    return FAIL_HINT(err,
+                     "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE; percent-encode @, / "
+                     "and %% in a password, or put it in postgres.password");
+}
+
+static bool check(const struct config *config G_GNUC_UNUSED, const void *values, struct error *err)
+{
+    const struct postgres_config *postgres = values;
+    return check_url("url", postgres->url, err) &&
+           check_url("replication_url", postgres->replication_url, err);
+}
+
+const struct section postgres_section = {"postgres", "The database.", options, check};

@@ -1,0 +1,243 @@
+#include "config/settings.h"
+
+#include "base/text.h"
+#include "config/config.h"
+#include "config/kafka.h"
+#include "config/substitute.h"
+
+#include <ini.h>
+
+enum {
+    MOST_SETTINGS = 5000
+};
+
+struct gathering {
+    GPtrArray *settings;
+    const char *origin;
+    const char *folder; /* where a relative _file path starts; NULL is the working directory */
+    struct error *err;
+};
+
+static void setting_free(void *pointer)
+{
+    struct setting *setting = pointer;
+    g_free(setting->section);
+    g_free(setting->key);
+    g_free(setting->value);
+    g_free(setting->origin);
+    g_free(setting);
+}
+
+struct setting *settings_find(const GPtrArray *settings, const char *section, const char *key)
+{
+    for (guint i = 0; i < settings->len; i++) {
+        struct setting *setting = settings->pdata[i];
+        if (strcmp(setting->key, key) == 0 && strcmp(setting->section, section) == 0)
+            return setting;
+    }
+    return NULL;
+}
+
+static const struct section *find_section(const char *name, struct error *err)
+{
+    if (g_str_has_prefix(name, HANDLER_PREFIX) || strcmp(name, "handler") == 0) {
+        if (g_regex_match_simple("^handler [a-z0-9_-]{1,32}$", name, 0, 0))
+            return &handler_section;
+        error_set(err, ERROR_CONFIG, "[%s] needs a name of 1 to 32 letters, digits, _ or -", name);
+        return NULL;
+    }
+    struct suggestion near = {.word = name};
+    for (const struct placed_section *placed = config_sections; placed->section; placed++) {
+        if (strcmp(placed->section->name, name) == 0)
+            return placed->section;
+        suggestion_offer(&near, placed->section->name);
+    }
+    error_set(err, ERROR_CONFIG,
+              *name ? "unknown section [%s]" : "a key stands before any [section]%s", name);
+    if (near.best)
+        error_hint(err, "did you mean [%s]?", near.best);
+    return NULL;
+}
+
+static const struct option *find_option(const struct section *section, const char *key)
+{
+    for (const struct option *option = section->options; option->key; option++) {
+        if (strcmp(option->key, key) == 0)
+            return option;
+    }
+    return NULL;
+}
+
+static bool refuse_key(const struct section *section, const char *key, struct error *err)
+{
+    struct suggestion near = {.word = key};
+    for (const struct option *option = section->options; option->key; option++)
+        suggestion_offer(&near, option->key);
+    error_set(err, ERROR_CONFIG, "unknown option %s.%s", section->name, key);
+    if (near.best)
+        return FAIL_HINT(err, "did you mean %s.%s?", section->name, near.best);
+    for (const struct placed_section *placed = config_sections; placed->section; placed++) {
+        if (find_option(placed->section, key))
+            return FAIL_HINT(err, "did you mean %s.%s?", placed->section->name, key);
+    }
+    return FAIL_HINT(err, "`walpost options` lists them");
+}
+
+static char *read_twin(const struct gathering *gathering, const char *name, bool secret)
+{
+    g_autofree char *path = g_canonicalize_filename(name, gathering->folder);
+    char *content = text_read_file(path, gathering->err);
+    return content && secret ? g_strstrip(content) : content;
+}
+
+static bool store(struct gathering *gathering, const char *section, const char *key,
+                  const char *value)
+{
+    struct setting *setting = settings_find(gathering->settings, section, key);
+    if (setting && gathering->folder && strcmp(setting->value, value) != 0)
+        return FAIL(gathering->err, ERROR_CONFIG, "%s.%s is set twice", section, key);
+    if (!setting) {
+        if (gathering->settings->len == MOST_SETTINGS)
+            return FAIL(gathering->err, ERROR_CONFIG, "more than %d settings", MOST_SETTINGS);
+        setting = g_new0(struct setting, 1);
+        setting->section = g_strdup(section);
+        setting->key = g_strdup(key);
+        g_ptr_array_add(gathering->settings, setting);
+    }
+    g_free(setting->value);
+    g_free(setting->origin);
+    setting->value = g_strdup(value);
+    setting->origin = g_strdup(gathering->origin);
+    return true;
+}
+
+static bool add(struct gathering *gathering, const char *written_section, const char *written_key,
+                const char *written_value)
+{
+    g_autofree char *name = g_strstrip(g_ascii_strdown(written_section, -1));
+    g_autofree char *key = g_strstrip(g_ascii_strdown(written_key, -1));
+    const struct section *section = find_section(name, gathering->err);
+    if (!section)
+        return false;
+
+    bool is_kafka = section == &kafka_section;
+    const struct option *option = find_option(section, key);
+    bool is_twin = !option && g_str_has_suffix(key, "_file");
+    g_autofree char *stem = g_strndup(key, strlen(key) - (is_twin ? strlen("_file") : 0));
+    option = find_option(section, stem);
+    if (!is_kafka && (!option || (is_twin && !option->secret && !option->from_file)))
+        return refuse_key(section, key, gathering->err);
+    if (is_twin && !*written_value)
+        return true;
+
+    g_autofree char *value = substitute_references(written_value, gathering->err);
+    g_autofree char *content =
+        value && is_twin ? read_twin(gathering, value, is_kafka || option->secret) : NULL;
+    if (!value || (is_twin && !content))
+        return FAIL_PREFIX(gathering->err, "%s.%s", name, key);
+    return store(gathering, name, stem, is_twin ? content : value);
+}
+
+static int add_line(void *gathering, const char *section, const char *key, const char *value)
+{
+    return add(gathering, section, key, value);
+}
+
+static bool add_file(GPtrArray *settings, const char *path, struct error *err)
+{
+    g_autofree char *text = text_read_file(path, err);
+    if (!text)
+        return false;
+    /* By default inih cuts a value near 200 bytes or at " ;", and joins indented lines. */
+    ini_use_stack = false;
+    ini_allow_realloc = true;
+    ini_max_line = TEXT_FILE_MAX_BYTES + 8;
+    ini_allow_inline_comments = false;
+    ini_allow_multiline = false;
+    ini_stop_on_first_error = true;
+
+    g_autofree char *whole_path = g_canonicalize_filename(path, NULL);
+    g_autofree char *folder = g_path_get_dirname(whole_path);
+    struct gathering gathering = {settings, path, folder, err};
+    error_set(err, ERROR_CONFIG, "expected [section] or key = value");
+    int line = ini_parse_string(text, add_line, &gathering);
+    return line == 0 || FAIL_PREFIX(err, "%s, line %d", path, line);
+}
+
+/* Handler names may hold _, so the key is the longest ending that is an option. */
+static bool add_handler_variable(struct gathering *gathering, const char *rest, const char *value)
+{
+    const char *split = strchr(rest, '_');
+    for (; split && strchr(split + 1, '_'); split = strchr(split + 1, '_')) {
+        size_t twin = g_str_has_suffix(split + 1, "_file") ? strlen("_file") : 0;
+        g_autofree char *stem = g_strndup(split + 1, strlen(split + 1) - twin);
+        if (find_option(&handler_section, stem))
+            break;
+    }
+    if (!split)
+        return FAIL(gathering->err, ERROR_CONFIG, "expected WALPOST_HANDLER_<NAME>_<KEY>");
+    g_autofree char *section = g_strdup_printf(HANDLER_PREFIX "%.*s", (int)(split - rest), rest);
+    /* A variable cannot hold -, so it also stands for a handler whose name has - for _. */
+    for (guint i = 0; i < gathering->settings->len; i++) {
+        const struct setting *setting = gathering->settings->pdata[i];
+        g_autofree char *folded = g_strdelimit(g_strdup(setting->section), "-", '_');
+        if (strcmp(folded, section) == 0)
+            return add(gathering, setting->section, split + 1, value);
+    }
+    return add(gathering, section, split + 1, value);
+}
+
+static bool add_variable(GPtrArray *settings, const char *variable, struct error *err)
+{
+    /* What Kubernetes injects for a Service named walpost or walpost-something. */
+    static const char injected[] = "^WALPOST(_[A-Z0-9_]+)?_(SERVICE_HOST|SERVICE_PORT[A-Z0-9_]*|"
+                                   "PORT(_[0-9]+_(TCP|UDP|SCTP)[A-Z_]*)?)$|^WALPOST_CONFIG$";
+    const char *equals = strchr(variable, '=');
+    if (!equals || !g_str_has_prefix(variable, "WALPOST_"))
+        return true;
+    g_autofree char *name = g_strndup(variable, (size_t)(equals - variable));
+    if (g_regex_match_simple(injected, name, 0, 0))
+        return true;
+
+    struct gathering gathering = {settings, name, NULL, err};
+    g_autofree char *section = g_ascii_strdown(name + strlen("WALPOST_"), -1);
+    char *key = section + strcspn(section, "_");
+    if (*key)
+        *key++ = '\0';
+    if (strcmp(section, "kafka") == 0) {
+        bool is_twin = g_str_has_suffix(key, "_file");
+        g_strdelimit(key, "_", '.');
+        if (is_twin)
+            *strrchr(key, '.') = '_';
+    }
+    bool added = strcmp(section, "handler") == 0 ? add_handler_variable(&gathering, key, equals + 1)
+                                                 : add(&gathering, section, key, equals + 1);
+    return added || FAIL_PREFIX(err, "%s", name);
+}
+
+static bool add_assignment(GPtrArray *settings, const char *assignment, struct error *err)
+{
+    g_auto(GStrv) sides = g_strsplit(assignment, "=", 2);
+    char *dot = sides[0] && sides[1] ? strchr(sides[0], '.') : NULL;
+    if (dot && g_ascii_strncasecmp(sides[0], "handler.", strlen("handler.")) == 0) {
+        *dot = ' ';
+        dot = strchr(dot, '.');
+    }
+    if (!dot)
+        return FAIL(err, ERROR_CONFIG, "--set takes section.key=value or handler.NAME.key=value");
+    *dot = '\0';
+    struct gathering gathering = {settings, "--set", NULL, err};
+    return add(&gathering, sides[0], dot + 1, g_strstrip(sides[1])) || FAIL_PREFIX(err, "--set");
+}
+
+GPtrArray *settings_gather(const char *path, char *const *environment, char *const *assignments,
+                           struct error *err)
+{
+    g_autoptr(GPtrArray) settings = g_ptr_array_new_with_free_func(setting_free);
+    bool ok = !path || add_file(settings, path, err);
+    for (; ok && environment && *environment; environment++)
+        ok = add_variable(settings, *environment, err);
+    for (; ok && assignments && *assignments; assignments++)
+        ok = add_assignment(settings, *assignments, err);
+    return ok ? g_steal_pointer(&settings) : NULL;
+}

@@ -1,0 +1,19 @@
+/* What the user wrote, before it has a type: the INI file, then the environment, then --set, each
+ * over the one before. Unknown names are refused here. */
+#pragma once
+
+#include "config/option.h"
+
+struct setting {
+    char *section; /* "relay", or "handler mail" */
+    char *key;     /* without "_file" */
+    char *value;   /* a file's content, for a _file twin */
+    char *origin;  /* for messages: a path, a variable's name or "--set" */
+};
+
+/* `path` and `assignments` ("section.key=value") may be NULL. Returns an array of
+ * struct setting, in order of first mention. */
+GPtrArray *settings_gather(const char *path, char *const *environment, char *const *assignments,
+                           struct error *err);
+
+struct setting *settings_find(const GPtrArray *settings, const char *section, const char *key);

@@ -1,0 +1,46 @@
+#include "db/sql.h"
+
+static char *quoted(const char *open, const char *text, const char *doubled)
+{
+    GString *out = g_string_new(open);
+    for (; *text; text++) {
+        if (strchr(doubled, *text))
+            g_string_append_c(out, *text);
+        g_string_append_c(out, *text);
+    }
+    g_string_append_c(out, doubled[0]);
+    return g_string_free(out, FALSE);
+}
+
+char *sql_identifier(const char *name)
+{
+    return quoted("\"", name, "\"");
+}
+
+char *sql_literal(const char *text)
+{
+    /* The E form reads the same whatever standard_conforming_strings says. */
+    return text ? quoted(strchr(text, '\\') ? "E'" : "'", text, "'\\") : g_strdup("NULL");
+}
+
+void sql_array_add(GString *array, struct slice element)
+{
+    size_t used = array->len - 1;
+    g_string_set_size(array, used + 2 * element.size + sizeof ",NULL}");
+    char *at = array->str + used;
+    if (used > 1)
+        *at++ = ',';
+    if (element.data) {
+        *at++ = '"';
+        for (size_t i = 0; i < element.size; i++) {
+            if (element.data[i] == '"' || element.data[i] == '\\')
+                *at++ = '\\';
+            *at++ = element.data[i];
+        }
+        *at++ = '"';
+    } else {
+        at = stpcpy(at, "NULL");
+    }
+    *at++ = '}';
+    g_string_truncate(array, (size_t)(at - array->str));
+}

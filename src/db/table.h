@@ -1,0 +1,66 @@
+/* A table as the catalogue describes it at one moment. */
+#pragma once
+
+#include "db/db.h"
+
+/* The built-in types that walpost tells apart. These OIDs never change. */
+enum {
+    TYPE_BOOL = 16,
+    TYPE_BYTEA = 17,
+    TYPE_INT8 = 20,
+    TYPE_INT2 = 21,
+    TYPE_INT4 = 23,
+    TYPE_TEXT = 25,
+    TYPE_JSON = 114,
+    TYPE_FLOAT4 = 700,
+    TYPE_FLOAT8 = 701,
+    TYPE_BPCHAR = 1042,
+    TYPE_VARCHAR = 1043,
+    TYPE_DATE = 1082,
+    TYPE_TIME = 1083,
+    TYPE_TIMESTAMP = 1114,
+    TYPE_TIMESTAMPTZ = 1184,
+    TYPE_TIMETZ = 1266,
+    TYPE_NUMERIC = 1700,
+    TYPE_UUID = 2950,
+    TYPE_JSONB = 3802,
+};
+
+struct column {
+    const char *name;
+    const char *sql_name; /* quoted where needed */
+    const char *sql_type; /* without a length or precision */
+    Oid type;             /* of a domain, its base type */
+    int type_modifier;
+    bool not_null;
+    bool generated;
+};
+
+struct table {
+    Oid oid;
+    const char *schema, *name;
+    const char *sql_name; /* with its schema, quoted where needed */
+    bool partitioned;
+    int column_count;
+    struct column *columns;
+    PGresult *catalogue; /* holds the strings */
+};
+
+/* `name` is as in SQL; without a schema it is in public. Returns the name as in table.sql_name,
+ * whether or not the table exists, for the caller to free. */
+char *table_qualify(struct db *db, const char *name, struct error *err);
+
+/* A missing table is an ERROR_CONFIG with SQLSTATE 42P01, whose hint names a similar one or init.
+ */
+struct table *table_load(struct db *db, const char *name, struct error *err);
+void table_free(struct table *table);
+GUARD_DEFINE(table, table_free)
+
+/* The index of the column with exactly that name, else of the only one that differs in letter case
+ * alone, else -1. Double quotes around `name` are dropped. */
+int table_find_column(const struct table *table, const char *name);
+
+/* The same, but where there is none it fills `err` with an ERROR_CONFIG that names `option` and
+ * suggests a column. A generated column is refused too, as the WAL does not carry it. */
+int table_require_column(const struct table *table, const char *name, const char *option,
+                         struct error *err);

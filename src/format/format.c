@@ -1,0 +1,12 @@
+#include "format/format.h"
+
+#include "format/plain.h"
+
+const struct format *format_get(enum format_choice choice)
+{
+    static const struct format *const formats[] = {
+        [FORMAT_PLAIN] = &plain_format,
+    };
+    g_assert(choice < G_N_ELEMENTS(formats));
+    return formats[choice];
+}

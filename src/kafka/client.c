@@ -1,0 +1,93 @@
+#include "kafka/client.h"
+
+#include "base/log.h"
+#include "config/kafka.h"
+
+static void log_line(const rd_kafka_t *client G_GNUC_UNUSED, int level G_GNUC_UNUSED,
+                     const char *facility, const char *text)
+{
+    log_debug("librdkafka %s: %s", facility, text);
+}
+
+rd_kafka_conf_t *kafka_conf_new(const struct config *config, const char *const *defaults,
+                                struct error *err)
+{
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_conf_set_log_cb(conf, log_line);
+    static const char *const shared[] = {
+        "client.id",
+        "walpost",
+        "socket.nagle.disable",
+        "true",
+        "socket.keepalive.enable",
+        "true",
+        "reconnect.backoff.max.ms",
+        "2000",
+        NULL,
+    };
+    for (const char *const *pair = shared; *pair; pair += 2)
+        rd_kafka_conf_set(conf, pair[0], pair[1], NULL, 0);
+    for (const char *const *pair = defaults; pair && *pair; pair += 2) {
+        char reason[256];
+        if (rd_kafka_conf_set(conf, pair[0], pair[1], reason, sizeof reason) != RD_KAFKA_CONF_OK)
+            g_error("%s", reason);
+    }
+    if (kafka_config_apply(config, conf, err))
+        return conf;
+    rd_kafka_conf_destroy(conf);
+    return NULL;
+}
+
+rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, struct error *err)
+{
+    char reason[512];
+    rd_kafka_t *client = rd_kafka_new(type, conf, reason, sizeof reason);
+    if (!client) {
+        rd_kafka_conf_destroy(conf);
+        error_set(err, ERROR_CONFIG, "[kafka]: %s", reason);
+    }
+    return client;
+}
+
+void kafka_explain(rd_kafka_resp_err_t code, const char *reason, struct error *err)
+{
+    error_set(err, ERROR_TRANSIENT, "%s", reason && *reason ? reason : rd_kafka_err2str(code));
+    if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && strstr(err->text, "SCRAM") &&
+        rd_kafka_version() < 0x02060100)
+        error_hint(err,
+                   "check kafka.sasl.username and sasl.password; against Kafka 4, SCRAM also needs "
+                   "librdkafka 2.6.1 or later, and this is %s",
+                   rd_kafka_version_str());
+    else if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION)
+        error_hint(err, "check kafka.sasl.mechanism, sasl.username and sasl.password");
+    else if (code == RD_KAFKA_RESP_ERR__SSL)
+        error_hint(err, "check kafka.security.protocol and ssl.ca.location");
+    else if (code == RD_KAFKA_RESP_ERR__TRANSPORT || code == RD_KAFKA_RESP_ERR__RESOLVE ||
+             code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || code == RD_KAFKA_RESP_ERR__TIMED_OUT)
+        error_hint(err, "check kafka.bootstrap.servers and security.protocol, and that the brokers "
+                        "are up");
+}
+
+struct record kafka_record_of(const rd_kafka_message_t *message, struct arena *arena)
+{
+    struct record record = {
+        .topic = slice_of(rd_kafka_topic_name(message->rkt)),
+        .key = {message->key, message->key_len},
+        .value = {message->payload, message->len},
+        .partition = message->partition,
+        .timestamp_ms = rd_kafka_message_timestamp(message, NULL),
+    };
+    rd_kafka_headers_t *headers = NULL;
+    if (rd_kafka_message_headers(message, &headers) != RD_KAFKA_RESP_ERR_NO_ERROR)
+        return record;
+    record.header_count = rd_kafka_header_cnt(headers);
+    record.headers = arena_alloc(arena, record.header_count * sizeof *record.headers);
+    for (size_t i = 0; i < record.header_count; i++) {
+        const char *name = NULL;
+        const void *value = NULL;
+        size_t size = 0;
+        rd_kafka_header_get_all(headers, i, &name, &value, &size);
+        record.headers[i] = (struct header){slice_of(name), {value, size}};
+    }
+    return record;
+}

@@ -1,0 +1,80 @@
+#include "service/service.h"
+
+#include "base/stop.h"
+
+#include <event2/event.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+struct service {
+    const struct config *config;
+    atomic_size_t working; /* tasks that are not background */
+    atomic_bool failed;
+    struct error *err;
+};
+
+struct runner {
+    struct service *service;
+    const struct task *task;
+    pthread_t thread;
+};
+
+static void *run_task(void *pointer)
+{
+    struct runner *runner = pointer;
+    struct service *service = runner->service;
+    struct error err;
+    if (!runner->task->run(service->config, runner->task->argument, &err)) {
+        if (!atomic_exchange(&service->failed, true))
+            *service->err = err;
+        stop_request();
+    }
+    if (!runner->task->background && atomic_fetch_sub(&service->working, 1) == 1)
+        stop_request();
+    return NULL;
+}
+
+static void on_signal(evutil_socket_t number, short events G_GNUC_UNUSED,
+                      void *unused G_GNUC_UNUSED)
+{
+    log_info("stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+    stop_request();
+}
+
+static void on_stop(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED, void *loop)
+{
+    event_base_loopbreak(loop);
+}
+
+bool service_run(const struct config *config, const struct task *tasks, size_t count,
+                 struct error *err)
+{
+    struct event_base *loop = event_base_new();
+    struct event *events[] = {
+        evsignal_new(loop, SIGTERM, on_signal, NULL),
+        evsignal_new(loop, SIGINT, on_signal, NULL),
+        event_new(loop, stop_fd(), EV_READ, on_stop, loop),
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
+        event_add(events[i], NULL);
+
+    struct service service = {.config = config, .err = err};
+    g_autofree struct runner *runners = g_new0(struct runner, count);
+    for (size_t i = 0; i < count; i++)
+        service.working += !tasks[i].background;
+    for (size_t i = 0; i < count; i++) {
+        runners[i] = (struct runner){&service, &tasks[i]};
+        if (pthread_create(&runners[i].thread, NULL, run_task, &runners[i]) != 0)
+            g_error("could not start a thread");
+    }
+    event_base_dispatch(loop);
+
+    /* Freeing the signal events gives the signals their default action back. */
+    for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
+        event_free(events[i]);
+    event_base_free(loop);
+    for (size_t i = 0; i < count; i++)
+        pthread_join(runners[i].thread, NULL);
+    return !service.failed;
+}
