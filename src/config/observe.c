@@ -1,10 +1,46 @@
 #include "config/observe.h"
 
 static const struct option http_options[] = {
+    {"listen", OPTION_TEXT, offsetof(struct http_config, listen), "",
+     "`host:port` where `relay` and `inbox` serve /metrics, /healthz and /readyz, with no login. "
+     "`:9187` is every IPv4 address, `[::1]:9187` an IPv6 one. Empty is off."},
+    {"sample_interval", OPTION_DURATION, offsetof(struct http_config, sample_interval_ms), "10s",
+     "How often lag, retained WAL, backlog and dead letters are read from the database.",
+     .least = 100},
+    {"stuck_after", OPTION_DURATION, offsetof(struct http_config, stuck_after_ms), "2m",
+     "/healthz fails when a part's loop has not turned for this long.", .least = 1000},
     {0},
 };
 
-const struct section http_section = {"http", "Metrics and probes.", http_options, NULL};
+char *http_listen_address(const struct http_config *http, uint16_t *port)
+{
+    g_autoptr(GRegex) form =
+        g_regex_new("^(?|\\[([\\w:.%]+)]|([\\w.-]*)):(\\d+)\\z", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(form, http->listen, 0, &match))
+        return NULL;
+    g_autofree char *host = g_match_info_fetch(match, 1);
+    g_autofree char *digits = g_match_info_fetch(match, 2);
+    guint64 number = 0;
+    if (!g_ascii_string_to_unsigned(digits, 10, 1, G_MAXUINT16, &number, NULL))
+        return NULL;
+    *port = (uint16_t)number;
+    return g_strdup(*host ? host : "0.0.0.0");
+}
+
+static bool check_http(const struct config *config G_GNUC_UNUSED, const void *values,
+                       struct error *err)
+{
+    const struct http_config *http = values;
+    uint16_t port = 0;
+    g_autofree char *host = http->listen ? http_listen_address(http, &port) : NULL;
+    if (host || !http->listen)
+        return true;
+    error_set(err, ERROR_CONFIG, "http.listen \"%s\" is not host:port", http->listen);
+    return FAIL_HINT(err, "write it like 127.0.0.1:9187, or :9187 for every address");
+}
+
+const struct section http_section = {"http", "Metrics and probes.", http_options, check_http};
 
 static const struct option log_options[] = {
     {"level", OPTION_CHOICE, offsetof(struct log_config, level), "info",

@@ -6,6 +6,7 @@
 
 struct http_config {
     char *listen;
+    int64_t sample_interval_ms, stuck_after_ms;
 };
 
 struct log_config {
@@ -17,3 +18,6 @@ struct log_config {
 };
 
 extern const struct section http_section, log_section;
+
+/* Splits `listen`. Returns the host for the caller to free, or NULL if it is no host:port. */
+char *http_listen_address(const struct http_config *http, uint16_t *port);

@@ -1,6 +1,7 @@
 #include "service/service.h"
 
 #include "base/stop.h"
+#include "service/http.h"
 
 #include <event2/event.h>
 #include <pthread.h>
@@ -47,10 +48,15 @@ static void on_stop(evutil_socket_t fd G_GNUC_UNUSED, short events G_GNUC_UNUSED
     event_base_loopbreak(loop);
 }
 
-bool service_run(const struct config *config, const struct task *tasks, size_t count,
-                 struct error *err)
+static bool run(const struct config *config, bool listens, const struct task *tasks, size_t count,
+                struct error *err)
 {
     struct event_base *loop = event_base_new();
+    struct evhttp *server = listens ? http_start(loop, config, err) : NULL;
+    if (listens && !server) {
+        event_base_free(loop);
+        return false;
+    }
     struct event *events[] = {
         evsignal_new(loop, SIGTERM, on_signal, NULL),
         evsignal_new(loop, SIGINT, on_signal, NULL),
@@ -73,8 +79,29 @@ bool service_run(const struct config *config, const struct task *tasks, size_t c
     /* Freeing the signal events gives the signals their default action back. */
     for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
         event_free(events[i]);
+    if (server)
+        evhttp_free(server);
     event_base_free(loop);
     for (size_t i = 0; i < count; i++)
         pthread_join(runners[i].thread, NULL);
     return !service.failed;
+}
+
+bool service_run(const struct config *config, const struct task *tasks, size_t count,
+                 struct error *err)
+{
+    return run(config, false, tasks, count, err);
+}
+
+bool service_serve(const struct config *config, unsigned sides, const struct task *tasks,
+                   size_t count, struct error *err)
+{
+    enum side each[] = {SIDE_OUTBOX, SIDE_INBOX};
+    g_autofree struct task *all = g_new(struct task, count + G_N_ELEMENTS(each) + 1);
+    memcpy(all, tasks, count * sizeof *all);
+    for (size_t i = 0; i < G_N_ELEMENTS(each); i++) {
+        if (sides & each[i])
+            all[count++] = (struct task){cleanup_on_schedule, &each[i], .background = true};
+    }
+    return run(config, config->http.listen != NULL, all, count, err);
 }

@@ -1,7 +1,7 @@
 /* Runs a command's long jobs, each on a thread of its own, while the main thread takes signals. */
 #pragma once
 
-#include "config/config.h"
+#include "cleanup/cleanup.h"
 
 struct task {
     /* Returns when its work is done, or soon after a stop is requested (base/stop.h). */
@@ -15,3 +15,8 @@ struct task {
  * signal ends the process at once. `err` is the first failure. */
 MUST_CHECK bool service_run(const struct config *config, const struct task *tasks, size_t count,
                             struct error *err);
+
+/* The same for a server: it also answers on http.listen, and measures and cleans the tables of
+ * `sides`, a set of enum side. */
+MUST_CHECK bool service_serve(const struct config *config, unsigned sides, const struct task *tasks,
+                              size_t count, struct error *err);

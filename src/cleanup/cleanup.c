@@ -1,0 +1,88 @@
+#include "cleanup/cleanup.h"
+
+#include "base/metrics.h"
+#include "base/text.h"
+#include "cleanup/sweep.h"
+#include "db/migration.h"
+#include "outbox/outbox.h"
+
+#include <inttypes.h>
+
+struct rule {
+    const char *label;
+    const struct table *table;
+    const char *is_done; /* a condition on a row */
+    const char *since;   /* the time from which its age counts */
+    int64_t retention_ms;
+};
+
+static bool apply(struct db *db, const struct rule *rule, GString *outcome, struct error *err)
+{
+    g_autofree char *condition =
+        g_strdup_printf("%s AND %s < now() - %" PRId64 " * interval '1 ms'", rule->is_done,
+                        rule->since, rule->retention_ms);
+    struct sweep sweep = {0};
+    bool ok = sweep_table(db, rule->table, condition, &sweep, err);
+    metric_add(metric_get(METRIC_COUNTER, "walpost_cleanup_rows_total",
+                          "Rows that clean-up deleted.", "table", rule->label, NULL),
+               sweep.deleted);
+    g_string_append_printf(outcome, "deleted %" PRId64 " rows older than %s from %s%s",
+                           sweep.deleted, duration_text(rule->retention_ms).text,
+                           rule->table->sql_name,
+                           sweep.yielded ? "; another process is cleaning it" : "");
+    return ok;
+}
+
+static const char *reason_to_leave(const struct outbox *outbox)
+{
+    if (outbox->after_publish == AFTER_DELETE)
+        return "the relay deletes each row that it has published";
+    if (outbox->after_publish != AFTER_MARK)
+        return "its rows are not marked, so none is known to be published";
+    if (outbox->layout.time < 0)
+        return "without outbox.time_column its rows have no age";
+    Oid type = outbox_column(outbox, outbox->layout.time)->type;
+    if (type != TYPE_TIMESTAMPTZ && type != TYPE_TIMESTAMP && type != TYPE_DATE)
+        return "outbox.time_column is no timestamp, so its rows have no age";
+    return NULL;
+}
+
+static bool clean_outbox(struct db *db, const struct config *config, GString *outcome,
+                         struct error *err)
+{
+    GUARD(outbox_free) struct outbox *outbox = outbox_load(db, config, err);
+    if (!outbox)
+        return false;
+    const char *reason = reason_to_leave(outbox);
+    if (reason) {
+        g_string_append_printf(outcome, "left %s alone: %s", outbox->table->sql_name, reason);
+        return true;
+    }
+    struct rule rule = {"outbox", outbox->table, outbox->is_sent,
+                        outbox_column(outbox, outbox->layout.time)->sql_name,
+                        config->cleanup.outbox_retention_ms};
+    return apply(db, &rule, outcome, err);
+}
+
+static bool clean_inbox(struct db *db, const struct config *config, GString *outcome,
+                        struct error *err)
+{
+    GUARD(table_free) struct table *table = table_load(db, config->inbox.table, err);
+    if (!table || !migration_check(db, "inbox", table->sql_name, err))
+        return false;
+    /* A row that another poller marked has no time of processing. */
+    struct rule rule = {"inbox", table, "is_processed AND dead_at IS NULL",
+                        "coalesce(processed_at, received_at)", config->cleanup.inbox_retention_ms};
+    return apply(db, &rule, outcome, err);
+}
+
+bool cleanup_table(const struct config *config, enum side side, GString *outcome, struct error *err)
+{
+    GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
+    if (db) {
+        db->keep_waiting = db_until_stop;
+        if ((side == SIDE_OUTBOX ? clean_outbox : clean_inbox)(db, config, outcome, err))
+            return true;
+    }
+    return FAIL_PREFIX(err, "could not clean the %s", side == SIDE_OUTBOX ? "outbox" : "inbox");
+}
