@@ -3,6 +3,8 @@
 
 #include "config/option.h"
 
+#include <stdint.h>
+
 struct cleanup_config {
     char *cron;
     char *time_zone;

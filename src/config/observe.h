@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "config/option.h"
 
+#include <stdint.h>
+
 struct http_config {
     char *listen;
     int64_t sample_interval_ms, stuck_after_ms;
