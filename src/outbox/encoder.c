@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/template.h"
 #include "base/text.h"
+#include "format/pieces.h"
 #include "format/plain.h"
 
 struct column_header {
@@ -173,20 +174,6 @@ static bool gather_headers(struct encoder *encoder, struct event *event, struct 
     return true;
 }
 
-/* The prefix is missing from rows that were written before the column became bytea. */
-static struct slice decode_bytea(struct slice text, struct arena *arena)
-{
-    if (text.size < 2 || memcmp(text.data, "\\x", 2) != 0)
-        return text;
-    size_t size = text.size / 2 - 1;
-    char *bytes = arena_alloc(arena, size + 1);
-    for (size_t i = 0; i < size; i++) {
-        bytes[i] = (char)(g_ascii_xdigit_value(text.data[2 * i + 2]) * 16 +
-                          g_ascii_xdigit_value(text.data[2 * i + 3]));
-    }
-    return (struct slice){bytes, size};
-}
-
 static struct slice value_at(const struct slice *row, int column)
 {
     return column < 0 ? (struct slice){0} : row[column];
@@ -210,7 +197,7 @@ bool encoder_encode(struct encoder *encoder, const struct slice *row, struct ori
         .row = row,
     };
     if (outbox_column(outbox, layout->payload)->type == TYPE_BYTEA)
-        event->payload = decode_bytea(event->payload, &encoder->arena);
+        event->payload = bytea_bytes(event->payload, &encoder->arena);
     *record = (struct record){.key = event->key,
                               .value = event->payload,
                               .partition = -1,

@@ -1,0 +1,117 @@
+#include "format/envelope.h"
+
+#include "format/pieces.h"
+#include "format/plain.h"
+
+static void *open_buffer(const struct config *config G_GNUC_UNUSED,
+                         const struct layout *layout G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED)
+{
+    return g_string_new(NULL);
+}
+
+static void close_buffer(void *buffer)
+{
+    g_string_free(buffer, TRUE);
+}
+
+/* Seconds with nine decimals, as Jackson writes an Instant. */
+static void append_seconds(GString *out, int64_t unix_us)
+{
+    if (unix_us < 0)
+        g_string_append_c(out, '-');
+    append_number(out, ABS(unix_us / G_USEC_PER_SEC), 1);
+    g_string_append_c(out, '.');
+    append_number(out, ABS(unix_us % G_USEC_PER_SEC) * 1000, 9);
+}
+
+static void append_header(GString *out, struct slice name, struct slice value)
+{
+    if (!value.data)
+        return;
+    if (out->str[out->len - 1] != '{')
+        g_string_append_c(out, ',');
+    json_append_string(out, name);
+    g_string_append_c(out, ':');
+    json_append_string(out, value);
+}
+
+/* The starter always sends these two. Its trace id is random; the event's id keeps a repeat equal.
+ */
+static void append_headers(GString *out, const struct event *event)
+{
+    struct header usual[] = {{slice_of("x-trace-id"), event->id}, {slice_of("x-key"), event->key}};
+    for (size_t i = 0; i < event->header_count; i++) {
+        struct header header = event->headers[i];
+        append_header(out, header.name, header.value);
+        for (size_t j = 0; j < G_N_ELEMENTS(usual); j++) {
+            if (header.value.data && slice_equal(header.name, usual[j].name))
+                usual[j].value = (struct slice){0};
+        }
+    }
+    for (size_t j = 0; j < G_N_ELEMENTS(usual); j++)
+        append_header(out, usual[j].name, usual[j].value);
+}
+
+static bool may_reach_depth_limit(struct slice json)
+{
+    if (json.size / 2 < JSON_MAX_DEPTH)
+        return false;
+    size_t openers = 0;
+    for (size_t i = 0; i < json.size; i++)
+        openers += json.data[i] == '{' || json.data[i] == '[';
+    return openers >= JSON_MAX_DEPTH;
+}
+
+static bool encode(void *buffer, const struct event *event, struct record *record,
+                   struct arena *arena, struct error *err)
+{
+    if (!json_check(event->payload, err))
+        return FAIL_PREFIX(err, "the payload");
+    GString *out = g_string_assign(buffer, "{\"id\":");
+    json_append_string(out, event->id);
+    json_append_string(g_string_append(out, ",\"type\":"), event->type);
+    json_append_string(g_string_append(out, ",\"source\":"), event->source);
+    append_seconds(g_string_append(out, ",\"time\":"), event_time_us(event));
+    append_slice(g_string_append(out, ",\"event\":"), event->payload);
+    append_headers(g_string_append(out, ",\"headers\":{"), event);
+    record->value = slice_of_string(g_string_append(out, "}}"));
+
+    /* The envelope adds a level, and an inbox must still be able to read it. */
+    if (may_reach_depth_limit(event->payload) && !json_check(record->value, err))
+        return FAIL_PREFIX(err, "the payload in its envelope");
+    return plain_format.encode(NULL, event, record, arena, err);
+}
+
+static void take_member(struct slice *field, const struct json *envelope, const char *name,
+                        struct arena *arena)
+{
+    struct slice text = json_text(json_member(envelope, name), arena);
+    if (text.data)
+        *field = text;
+}
+
+static bool decode(const struct config *config, const struct record *record, struct received *out,
+                   struct arena *arena, struct error *err)
+{
+    if (!plain_format.decode(config, record, out, arena, err))
+        return false;
+    if (!record->value.data)
+        return true;
+    g_autofree struct json *envelope = json_parse(record->value, err);
+    if (!envelope)
+        return FAIL_PREFIX(err, "the value is no envelope");
+    const struct json *payload = json_member(envelope, "event");
+    if (!payload) {
+        error_set(err, ERROR_BAD_EVENT, "the value is no envelope: it has no member \"event\"");
+        return FAIL_HINT(err, "check that inbox.format is the producer's format");
+    }
+    out->payload = payload->raw;
+    take_member(&out->id, envelope, "id", arena);
+    take_member(&out->type, envelope, "type", arena);
+    take_member(&out->source, envelope, "source", arena);
+    received_add_members(out, json_member(envelope, "headers"), "", (const char *[]){NULL}, arena);
+    return true;
+}
+
+const struct format envelope_format = {
+    .open = open_buffer, .close = close_buffer, .encode = encode, .decode = decode};
