@@ -3,8 +3,19 @@
 
 #include "config/option.h"
 
+enum handler_choice {
+    HANDLER_SQL,
+    HANDLER_HTTP,
+    HANDLER_SMTP,
+};
+
 struct handler_config {
     char *name;
+    char **types;
+    enum handler_choice kind;
+    int64_t timeout_ms;
+    int64_t concurrency; /* 0 leaves it to the kind */
+    char *function;
 };
 
 extern const struct section handler_section;

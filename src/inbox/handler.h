@@ -1,0 +1,52 @@
+/* What a remote kind of handler does: it sets up one libcurl transfer for an event and judges how
+ * that went. The courier drives many transfers at once, outside any transaction. Every call but
+ * open() and close() comes from the courier's thread, and none may block.
+ *
+ * SQL handlers are not behind this interface: workers run them in batches (inbox/batch.h). */
+#pragma once
+
+#include "config/config.h"
+#include "replication/slice.h"
+
+#include <curl/curl.h>
+
+/* An inbox row. Each slice is valid UTF-8 and NUL-terminated; what the row lacks is NULL. */
+struct inbox_event {
+    struct slice token;         /* a UUID, the same on every attempt; never NULL */
+    struct slice id;            /* as the producer gave it */
+    struct slice type, payload; /* never NULL */
+    struct slice source, topic, key;
+    struct slice headers; /* a JSON object of strings and nulls */
+    int64_t received_us;  /* since 1970 */
+    int64_t attempt;      /* 1 for the first */
+};
+
+enum outcome {
+    OUTCOME_DONE,
+    OUTCOME_RETRY,
+    OUTCOME_DEAD,
+};
+
+struct verdict {
+    enum outcome outcome;
+    int64_t retry_after_ms; /* the least wait that the receiver asked for, or 0 */
+    struct error why;       /* unless done. It is logged and kept, so no payload and no secret */
+};
+
+struct handler_kind {
+    /* The default of the option `concurrency`. */
+    int concurrency;
+    /* Makes the handler's state, which may borrow `config`. No network. Fails with ERROR_CONFIG. */
+    void *(*open)(const struct handler_config *config, struct error *err);
+    void (*close)(void *state);
+    /* Sets up `easy`, which is new, and returns what the transfer needs kept alive. `event` lives
+     * until release(). The courier has set TIMEOUT_MS, NOSIGNAL, PRIVATE and ERRORBUFFER. NULL with
+     * ERROR_BAD_EVENT makes the event dead; with any other error it is tried again. */
+    void *(*prepare)(void *state, const struct inbox_event *event, CURL *easy, struct error *err);
+    /* `verdict` comes as done for CURLE_OK, else as a retry with libcurl's explanation. */
+    void (*judge)(void *call, CURL *easy, CURLcode result, struct verdict *verdict);
+    /* Frees what prepare() returned, judged or not, once `easy` is gone. */
+    void (*release)(void *call);
+};
+
+extern const struct handler_kind http_handler, smtp_handler;

@@ -1,0 +1,107 @@
+#include "inbox/inbox.h"
+
+#include "db/migration.h"
+#include "db/sql.h"
+
+/* A table may have had a column of one of these names before walpost came to it. */
+static const struct needed_column {
+    const char *name;
+    Oid types[4];
+} needed[] = {
+    {"idempotent_token", {TYPE_UUID}},
+    {"type", {TYPE_VARCHAR, TYPE_TEXT}},
+    {"payload", {TYPE_TEXT, TYPE_VARCHAR, TYPE_JSON, TYPE_JSONB}},
+    {"is_processed", {TYPE_BOOL}},
+    {"received_at", {TYPE_TIMESTAMPTZ, TYPE_TIMESTAMP}},
+    {"sequence", {TYPE_INT8}},
+    {"topic", {TYPE_TEXT, TYPE_VARCHAR}},
+    {"key", {TYPE_TEXT, TYPE_VARCHAR}},
+    {"event_id", {TYPE_TEXT, TYPE_VARCHAR}},
+    {"source", {TYPE_TEXT, TYPE_VARCHAR}},
+    {"headers", {TYPE_JSONB, TYPE_JSON, TYPE_TEXT}},
+    {"attempts", {TYPE_INT4, TYPE_INT8}},
+    {"last_error", {TYPE_TEXT}},
+    {"retry_at", {TYPE_TIMESTAMPTZ}},
+    {"dead_at", {TYPE_TIMESTAMPTZ}},
+    {"processed_at", {TYPE_TIMESTAMPTZ, TYPE_TIMESTAMP}},
+};
+
+static bool check_column(const struct table *table, const struct needed_column *need,
+                         struct error *err)
+{
+    int index = table_find_column(table, need->name);
+    if (index < 0)
+        return FAIL(err, ERROR_OPERATOR, "inbox table %s has no column \"%s\"", table->sql_name,
+                    need->name);
+    for (size_t i = 0; i < G_N_ELEMENTS(need->types); i++) {
+        if (table->columns[index].type == need->types[i])
+            return true;
+    }
+    error_set(err, ERROR_OPERATOR, "column \"%s\" of inbox table %s cannot be of type %s",
+              need->name, table->sql_name, table->columns[index].sql_type);
+    return FAIL_HINT(err, "change its type, or name a new table in inbox.table");
+}
+
+struct inbox *inbox_load(struct db *db, const struct config *config, struct error *err)
+{
+    g_autofree char *name = table_qualify(db, config->inbox.table, err);
+    if (!name || !migration_check(db, "inbox", name, err))
+        return NULL;
+    GUARD(table_free) struct table *table = table_load(db, name, err);
+    if (!table)
+        return NULL;
+    for (size_t i = 0; i < G_N_ELEMENTS(needed); i++) {
+        if (!check_column(table, &needed[i], err))
+            return NULL;
+    }
+    struct inbox *inbox = g_new0(struct inbox, 1);
+    inbox->config = config;
+    inbox->name = table->sql_name;
+    inbox->literal = sql_literal(table->sql_name);
+    inbox->payload_type = table->columns[table_find_column(table, "payload")].sql_type;
+    inbox->table = g_steal_pointer(&table);
+    return inbox;
+}
+
+void inbox_free(struct inbox *inbox)
+{
+    table_free(inbox->table);
+    g_free(inbox->literal);
+    g_free(inbox);
+}
+
+char *inbox_find_function(struct db *db, const struct inbox *inbox,
+                          const struct handler_config *handler, struct error *err)
+{
+    g_autofree char *signature = g_strdup_printf("%s(%s)", handler->function, inbox->name);
+    g_autoptr(PGresult) found =
+        db_query(db, err,
+                 "SELECT format('%s.%I', pronamespace::regnamespace, proname),"
+                 " prokind = 'f' AND NOT proretset AND provolatile = 'v',"
+                 " has_function_privilege(oid, 'EXECUTE')"
+                 " FROM pg_proc WHERE oid = to_regprocedure($1)",
+                 signature);
+    if (!found) {
+        if (err->kind != ERROR_TRANSIENT && strcmp(err->sqlstate, "42501") != 0)
+            error_set(err, ERROR_CONFIG, "\"%s\" is not a function's name", handler->function);
+    } else if (PQntuples(found) == 0) {
+        error_set(err, ERROR_CONFIG, "function %s does not exist", signature);
+        error_hint(err, "CREATE FUNCTION %s(event %s) RETURNS void ...", handler->function,
+                   inbox->name);
+    } else if (!db_bool(found, 0, 1)) {
+        error_set(err, ERROR_CONFIG, "%s is not a VOLATILE function that returns void or one value",
+                  signature);
+    } else if (!db_bool(found, 0, 2)) {
+        error_set(err, ERROR_OPERATOR, "permission denied for function %s", signature);
+        error_hint(err, "GRANT EXECUTE ON FUNCTION %s TO %s", signature, PQuser(db->conn));
+    } else {
+        return g_strdup(db_text(found, 0, 0));
+    }
+    error_prefix(err, "[handler %s]", handler->name);
+    return NULL;
+}
+
+bool inbox_notify(struct db *db, const struct inbox *inbox, struct error *err)
+{
+    return db_exec(db, err, "SELECT pg_notify('" INBOX_CHANNEL "', $1)", inbox->name);
+}

@@ -1,0 +1,16 @@
+/* The processor: runs the handlers on the inbox's pending rows. See README.md beside this file. */
+#pragma once
+
+#include "config/config.h"
+
+#include <stdatomic.h>
+
+struct processor_options {
+    /* Once this is true, which any thread may make it, the processor ends as soon as nothing is due
+     * or under way. Events that wait for a retry stay pending. */
+    atomic_bool until_idle;
+};
+
+/* A task (service/service.h) whose argument is a struct processor_options. With relay.sink =
+ * handlers it also settles the outbox rows. */
+MUST_CHECK bool processor_run(const struct config *config, void *options, struct error *err);
