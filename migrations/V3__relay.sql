@@ -8,9 +8,9 @@ CREATE TABLE IF NOT EXISTS walpost.relay (
     -- The slot was made by another tool, so `walpost drop` leaves it.
     adopted      boolean NOT NULL DEFAULT false,
     -- Slots carry no identity. These say which history and which objects the position is about.
-    system_id    text    NOT NULL,
-    timeline     integer NOT NULL,
-    fingerprint  jsonb   NOT NULL,
+    system_id    text,
+    timeline     integer,
+    fingerprint  jsonb NOT NULL,
     -- Which rows still have to be listed in walpost.backlog. Set before the slot is made.
     owed         text CHECK (owed IN ('pending', 'all', 'none')),
     -- Every transaction that ends at or before done_lsn is settled, and so is every event up to
@@ -22,6 +22,7 @@ CREATE TABLE IF NOT EXISTS walpost.relay (
     done_time    timestamptz NOT NULL DEFAULT now(),
     -- Raised by each relay that takes the slot, which shuts out the one before.
     epoch        bigint NOT NULL DEFAULT 0,
+    created_at   timestamptz NOT NULL DEFAULT now(),
     updated_at   timestamptz NOT NULL DEFAULT now()
 ) WITH (fillfactor = 10);
 
@@ -58,5 +59,87 @@ CREATE TABLE IF NOT EXISTS walpost.parked (
     parked_at     timestamptz NOT NULL DEFAULT now(),
     UNIQUE (slot, event_id)
 );
+
+-- What decides whether the slot sees the table's inserts. Altering a catalogue row gives it a new
+-- xmin, which shows a change even after it was undone. `publication` is NULL for wal2json.
+CREATE OR REPLACE FUNCTION walpost.fingerprint(outbox text, publication text)
+RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    relation record;
+    found_print jsonb;
+    in_schema oid;
+BEGIN
+    SELECT c.oid, c.relnamespace, c.relowner, t.xmin AS named,
+           c.relpersistence <> 'p' OR c.relkind = 'p' AND EXISTS (
+               SELECT FROM pg_partition_tree(c.oid) JOIN pg_class leaf ON leaf.oid = relid
+               WHERE leaf.relpersistence <> 'p') AS unlogged
+    INTO relation
+    FROM pg_class c JOIN pg_type t ON t.oid = c.reltype WHERE c.oid = to_regclass(outbox);
+    found_print := jsonb_build_object('table', relation.oid, 'unlogged', relation.unlogged);
+    IF publication IS NULL THEN
+        RETURN found_print
+            || jsonb_build_object('version', relation.named, 'owner', relation.relowner);
+    END IF;
+
+    IF to_regclass('pg_catalog.pg_publication_namespace') IS NOT NULL THEN
+        SELECT n.oid INTO in_schema
+        FROM pg_publication_namespace n JOIN pg_publication p ON p.oid = n.pnpubid
+        WHERE p.pubname = publication AND n.pnnspid = relation.relnamespace;
+    END IF;
+    RETURN found_print || coalesce((
+        SELECT jsonb_build_object(
+            'publication', p.oid, 'version', p.xmin, 'owner', p.pubowner, 'inserts', p.pubinsert,
+            'member', coalesce(in_schema, (SELECT r.oid FROM pg_publication_rel r
+                                           WHERE r.prpubid = p.oid AND r.prrelid = relation.oid)))
+        FROM pg_publication p WHERE p.pubname = publication), '{}');
+END
+$$;
+
+-- Why the slot may have missed inserts since the fingerprint was taken, or NULL.
+CREATE OR REPLACE FUNCTION walpost.drift(outbox text, publication text, was jsonb, is_now jsonb)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE
+        WHEN is_now ->> 'table' IS NULL THEN format('table %s was dropped or renamed', outbox)
+        WHEN is_now -> 'table' <> was -> 'table' THEN format('table %s was recreated', outbox)
+        WHEN is_now @> '{"unlogged": true}'
+            THEN format('table %s or one of its partitions became UNLOGGED', outbox)
+        WHEN is_now -> 'publication' IS DISTINCT FROM was -> 'publication'
+            THEN format('publication %I was dropped or recreated', publication)
+        WHEN is_now -> 'member' <> was -> 'member'
+            THEN format('table %s was taken out of publication %I, or given a filter',
+                        outbox, publication)
+        -- A new owner makes a new version too, and does no harm.
+        WHEN is_now - 'version' - 'owner' = was - 'version' - 'owner'
+             AND (is_now -> 'version' = was -> 'version' OR is_now -> 'owner' <> was -> 'owner')
+            THEN NULL
+        WHEN publication IS NULL
+            THEN format('table %s was renamed, and wal2json follows it by name', outbox)
+        ELSE format('publication %I was altered', publication)
+    END
+$$;
+
+-- Begins every transaction in which a relay settles events. It fails for a relay that has been
+-- replaced, and where the slot may have missed something.
+CREATE OR REPLACE FUNCTION walpost.guard(slot_name text, held_epoch bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    state walpost.relay;
+    is_now jsonb;
+    cause text;
+BEGIN
+    SELECT * INTO state FROM walpost.relay WHERE slot = slot_name FOR NO KEY UPDATE;
+    IF state.epoch IS DISTINCT FROM held_epoch THEN
+        RAISE object_in_use USING MESSAGE = format('another relay has taken slot %s', slot_name);
+    END IF;
+    is_now := walpost.fingerprint(state.outbox, state.publication);
+    IF is_now <> state.fingerprint THEN
+        cause := walpost.drift(state.outbox, state.publication, state.fingerprint, is_now);
+        IF cause IS NOT NULL THEN
+            RAISE SQLSTATE 'WP001' USING MESSAGE = cause;
+        END IF;
+        UPDATE walpost.relay SET fingerprint = is_now WHERE slot = slot_name;
+    END IF;
+END
+$$;
 
 INSERT INTO walpost.migration (version) VALUES (3) ON CONFLICT DO NOTHING;

@@ -1,0 +1,27 @@
+/* Whether the slot can be shown to hold every event that the relay has not settled. */
+#pragma once
+
+#include "outbox/outbox.h"
+#include "relay/state.h"
+
+/* Which cluster a server belongs to, and which branch of that cluster's history it is on. */
+struct history {
+    char system_id[24];
+    int timeline;
+};
+
+/* Needs a DB_REPLICATION connection. */
+MUST_CHECK bool history_read(struct db *replication, struct history *history, struct error *err);
+
+/* Fails with ERROR_GAP, the cause and the cure. No I/O. `state` is recorded; `history` may be NULL,
+ * which leaves restores and promotions unchecked. */
+MUST_CHECK bool continuity_check(const struct state *state, const struct history *history,
+                                 struct error *err);
+
+/* Adds the range and the cure to an error whose text is the cause of a gap. Returns false. */
+bool continuity_explain(lsn_t done_lsn, struct error *err);
+
+/* Fails with ERROR_CONFIG where the slot was set up for another table, plugin or publication than
+ * the configuration names. */
+MUST_CHECK bool continuity_check_config(const struct state *state, const struct outbox *outbox,
+                                        struct error *err);

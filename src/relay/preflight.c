@@ -1,0 +1,190 @@
+#include "relay/preflight.h"
+
+#include "db/sql.h"
+
+bool preflight_server(struct db *db, struct error *err)
+{
+    if (PQserverVersion(db->conn) < 130000)
+        return FAIL(err, ERROR_OPERATOR, "walpost needs PostgreSQL 13 or later");
+    g_autoptr(PGresult) level = db_query(db, err, "SHOW wal_level");
+    if (!level || strcmp(db_text(level, 0, 0), "logical") == 0)
+        return level != NULL;
+    error_set(err, ERROR_OPERATOR, "wal_level is %s, not logical", db_text(level, 0, 0));
+    return FAIL_HINT(err, "run `ALTER SYSTEM SET wal_level = logical` and restart PostgreSQL");
+}
+
+struct db *preflight_connect(const struct config *config, struct error *err)
+{
+    struct db *replication = db_open(config, DB_REPLICATION, err);
+    /* A failed connection has no SQLSTATE. The wording changed in PostgreSQL 16. */
+    if (replication || !g_regex_match_simple("to start (walsender|WAL sender)", err->text, 0, 0))
+        return replication;
+    GUARD(db_close) struct db *db = db_open(config, DB_DIRECT, err);
+    if (db) {
+        g_autofree char *role = sql_identifier(PQuser(db->conn));
+        error_set(err, ERROR_OPERATOR, "role %s lacks the REPLICATION privilege", role);
+        error_hint(err, "run `ALTER ROLE %s REPLICATION`", role);
+    }
+    return NULL;
+}
+
+bool preflight_asynchronous(struct db *db, struct error *err)
+{
+    g_autoptr(PGresult) found =
+        db_query(db, err,
+                 "SELECT names FROM current_setting('synchronous_standby_names') names,"
+                 " regexp_split_to_table(lower(names), '[\\s,()\"]+') name"
+                 " WHERE name IN ('*', lower(nullif(current_setting('application_name'), '')))");
+    if (!found || PQntuples(found) == 0)
+        return found != NULL;
+    error_set(err, ERROR_OPERATOR,
+              "synchronous_standby_names = '%s' matches the relay, so commits would wait for it",
+              db_text(found, 0, 0));
+    return FAIL_HINT(err, "name the real standbys in synchronous_standby_names, and reload");
+}
+
+bool preflight_free_slots(struct db *db, int needed, struct error *err)
+{
+    g_autoptr(PGresult) counts = db_query(db, err,
+                                          "SELECT current_setting('max_replication_slots'),"
+                                          " count(*) FROM pg_replication_slots");
+    if (!counts)
+        return false;
+    int most = (int)db_number(counts, 0, 0);
+    int used = (int)db_number(counts, 0, 1);
+    if (used + needed <= most)
+        return true;
+    error_set(err, ERROR_OPERATOR,
+              "not enough free replication slots: %d needed, and %d of max_replication_slots = %d "
+              "in use",
+              needed, used, most);
+    return FAIL_HINT(err,
+                     "drop unused slots, or run `ALTER SYSTEM SET max_replication_slots = %d` and "
+                     "restart PostgreSQL; replay.window = 0s saves one",
+                     used + needed + 4);
+}
+
+bool preflight_wal2json(struct db *replication, struct error *err)
+{
+    g_autofree char *probe = g_strdup_printf("walpost_probe_%d", PQbackendPID(replication->conn));
+    g_autofree char *create = g_strdup_printf(
+        "CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL wal2json NOEXPORT_SNAPSHOT", probe);
+    g_autofree char *drop = g_strconcat("DROP_REPLICATION_SLOT ", probe, NULL);
+    /* The plugin is loaded before the wait for open transactions, so the wait can be cut short. */
+    if (!db_exec(replication, err, "SET lock_timeout = 1"))
+        return false;
+    bool offered = db_exec(replication, err, create) ? db_exec(replication, err, drop)
+                                                     : strcmp(err->sqlstate, "55P03") == 0;
+    if (!db_exec(replication, err, "RESET lock_timeout"))
+        return false;
+    if (offered || !strstr(err->text, "wal2json"))
+        return offered;
+    err->kind = ERROR_OPERATOR;
+    error_hint(err,
+               strcmp(err->sqlstate, "58P01") == 0
+                   ? "install it, as package postgresql-%d-wal2json, or set relay.plugin = pgoutput"
+                   : "add wal2json to output_plugin_libraries, or set relay.plugin = pgoutput",
+               PQserverVersion(replication->conn) / 10000);
+    return FAIL_PREFIX(err, "the server does not offer wal2json");
+}
+
+bool preflight_table(struct db *db, const struct table *table, const char *plugin,
+                     struct error *err)
+{
+    g_autoptr(PGresult) facts =
+        db_query(db, err,
+                 "SELECT (SELECT min(oid::regclass::text) FROM pg_class WHERE relpersistence <> 'p'"
+                 " AND (oid = $1::regclass OR oid IN (SELECT relid FROM pg_partition_tree($1)))),"
+                 " EXISTS (SELECT FROM pg_inherits WHERE inhparent = $1::regclass),"
+                 " current_setting('server_encoding')",
+                 table->sql_name);
+    if (!facts)
+        return false;
+    if (db_text(facts, 0, 0)) {
+        error_set(err, ERROR_OPERATOR, "table %s is UNLOGGED, so its inserts never reach the WAL",
+                  db_text(facts, 0, 0));
+        return FAIL_HINT(err, "run `ALTER TABLE %s SET LOGGED`", db_text(facts, 0, 0));
+    }
+    if (db_bool(facts, 0, 1) && !table->partitioned) {
+        error_set(err, ERROR_OPERATOR,
+                  "other tables inherit from %s, and their rows would be missed", table->sql_name);
+        return FAIL_HINT(err, "use declarative partitioning, or a relay for each table");
+    }
+    bool is_utf8 = strcmp(db_text(facts, 0, 2), "UTF8") == 0;
+    if (strcmp(plugin, "wal2json") != 0 || (is_utf8 && !table->partitioned))
+        return true;
+    error_set(err, ERROR_OPERATOR, "wal2json cannot serve %s: %s", table->sql_name,
+              table->partitioned ? "it is partitioned, and new partitions would be missed"
+                                 : "the database's encoding is not UTF8");
+    return FAIL_HINT(err, "set relay.plugin = pgoutput");
+}
+
+bool preflight_publication(struct db *db, const struct table *table, const char *name,
+                           struct error *err)
+{
+    g_autofree char *sql_name = sql_identifier(name);
+    g_autoptr(PGresult) facts = db_query(
+        db, err,
+        "SELECT p.pubinsert, p.pubviaroot, t.pubname IS NOT NULL, EXISTS ("
+        "  SELECT FROM pg_publication_rel r WHERE prpubid = p.oid AND prrelid = $4::regclass"
+        "  AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL)"
+        " FROM pg_publication p LEFT JOIN pg_publication_tables t"
+        " ON (t.pubname, t.schemaname, t.tablename) = (p.pubname, $2, $3) WHERE p.pubname = $1",
+        name, table->schema, table->name, table->sql_name);
+    if (!facts)
+        return false;
+    if (PQntuples(facts) == 0) {
+        error_set(err, ERROR_OPERATOR, "publication %s does not exist", sql_name);
+        return FAIL_HINT(err, "run `walpost init`");
+    }
+    if (!db_bool(facts, 0, 0)) {
+        error_set(err, ERROR_OPERATOR, "publication %s leaves inserts out", sql_name);
+        return FAIL_HINT(err, "run `ALTER PUBLICATION %s SET (publish = 'insert')`", sql_name);
+    }
+    if (table->partitioned && !db_bool(facts, 0, 1)) {
+        error_set(err, ERROR_OPERATOR, "publication %s names partitions instead of %s", sql_name,
+                  table->sql_name);
+        return FAIL_HINT(err, "run `ALTER PUBLICATION %s SET (publish_via_partition_root = true)`",
+                         sql_name);
+    }
+    if (!db_bool(facts, 0, 2)) {
+        error_set(err, ERROR_OPERATOR, "table %s is not in publication %s", table->sql_name,
+                  sql_name);
+        return FAIL_HINT(err, "run `ALTER PUBLICATION %s ADD TABLE %s`", sql_name, table->sql_name);
+    }
+    if (!db_bool(facts, 0, 3))
+        return true;
+    error_set(err, ERROR_OPERATOR, "publication %s filters the rows or columns of %s", sql_name,
+              table->sql_name);
+    return FAIL_HINT(err,
+                     "run `ALTER PUBLICATION %1$s DROP TABLE %2$s; ALTER PUBLICATION %1$s ADD "
+                     "TABLE %2$s`",
+                     sql_name, table->sql_name);
+}
+
+bool preflight_privileges(struct db *db, const struct outbox *outbox, struct error *err)
+{
+    const char *table = outbox->table->sql_name;
+    bool marks = outbox->after_publish == AFTER_MARK || outbox->config->outbox.status_failed;
+    g_autoptr(PGresult) facts =
+        db_query(db, err,
+                 "SELECT quote_ident(current_user), row_security_active($1::text), concat_ws(', ',"
+                 " CASE WHEN NOT has_table_privilege($1, 'SELECT') THEN 'SELECT' END,"
+                 " CASE WHEN NOT has_column_privilege($1, $2::text, 'UPDATE') THEN 'UPDATE' END,"
+                 " CASE WHEN $3 AND NOT has_table_privilege($1, 'DELETE') THEN 'DELETE' END)",
+                 table, marks ? outbox_column(outbox, outbox->status)->name : NULL,
+                 outbox->after_publish == AFTER_DELETE ? "true" : "false");
+    if (!facts)
+        return false;
+    const char *role = db_text(facts, 0, 0);
+    const char *lacking = db_text(facts, 0, 2);
+    if (*lacking) {
+        error_set(err, ERROR_OPERATOR, "role %s lacks %s on %s", role, lacking, table);
+        return FAIL_HINT(err, "run `GRANT %s ON %s TO %s`", lacking, table, role);
+    }
+    if (!db_bool(facts, 0, 1))
+        return true;
+    error_set(err, ERROR_OPERATOR, "row-level security may hide rows of %s from role %s", table,
+              role);
+    return FAIL_HINT(err, "run `ALTER ROLE %s BYPASSRLS`", role);
+}
