@@ -46,7 +46,11 @@ struct table *table_load(struct db *db, const char *name, struct error *err)
                        "SELECT c.oid, n.nspname, c.relname, $1::text, c.relkind = 'p',"
                        " a.attname, quote_ident(a.attname), format_type(t.oid, -1),"
                        " coalesce(nullif(t.typbasetype, 0), t.oid),"
-                       " greatest(a.atttypmod, t.typtypmod), a.attnotnull, a.attgenerated <> ''"
+                       " greatest(a.atttypmod, t.typtypmod), a.attnotnull, a.attgenerated <> '',"
+                       " t.typtype = 'd', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"
+                       " WHERE adrelid = c.oid AND adnum = a.attnum),"
+                       " (SELECT string_agg(enumlabel, ',' ORDER BY enumsortorder) FROM pg_enum"
+                       " WHERE enumtypid = t.oid)"
                        " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
                        " JOIN pg_attribute a ON a.attrelid = c.oid"
                        " JOIN pg_type t ON t.oid = a.atttypid"
@@ -79,6 +83,9 @@ struct table *table_load(struct db *db, const char *name, struct error *err)
             .type_modifier = (int)db_number(rows, i, 9),
             .not_null = db_bool(rows, i, 10),
             .generated = db_bool(rows, i, 11),
+            .is_domain = db_bool(rows, i, 12),
+            .default_sql = db_text(rows, i, 13),
+            .enum_labels = db_text(rows, i, 14),
         };
     }
     table->catalogue = g_steal_pointer(&rows);

@@ -34,6 +34,9 @@ struct column {
     int type_modifier;
     bool not_null;
     bool generated;
+    bool is_domain;
+    const char *default_sql; /* NULL where it has no default */
+    const char *enum_labels; /* comma separated; NULL where it is no enum */
 };
 
 struct table {

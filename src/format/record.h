@@ -8,10 +8,12 @@ struct header {
     struct slice name, value;
 };
 
-/* Where an event came from. Each is 0 for a row that was read from a table. */
+/* Where an event came from. The numbers are 0 for a row that was read from a table. */
 struct origin {
     lsn_t commit_lsn;
     int64_t commit_us; /* since 1970 */
+    uint32_t xid;
+    bool live; /* just committed, so that its delay matters more than the size of its batch */
 };
 
 struct event {

@@ -9,6 +9,8 @@ struct sink_listener {
      * event is safely stored, or says why it never can be. */
     void (*done)(void *context, uint64_t ticket, const struct error *refusal);
     void *context;
+    /* A refusal ends the run, so nothing may overtake the refused event. */
+    bool stops_at_refusal;
 };
 
 struct sink {
