@@ -16,6 +16,15 @@ struct handler_config {
     int64_t timeout_ms;
     int64_t concurrency; /* 0 leaves it to the kind */
     char *function;
+    char *url, *username, *password, *ca;
+    char *content_type, *body;
+    char *secret, *headers;
+    char *from, *to, *reply_to, *subject;
+    enum {
+        STARTTLS_AUTO,
+        STARTTLS_REQUIRED,
+        STARTTLS_OFF
+    } starttls;
 };
 
 extern const struct section handler_section;

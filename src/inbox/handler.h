@@ -1,12 +1,12 @@
 /* What a remote kind of handler does: it sets up one libcurl transfer for an event and judges how
- * that went. The courier drives many transfers at once, outside any transaction. Every call but
- * open() and close() comes from the courier's thread, and none may block.
+ * that went. The courier drives many transfers at once, outside any transaction. Any thread may
+ * make these calls, and none of them blocks.
  *
  * SQL handlers are not behind this interface: workers run them in batches (inbox/batch.h). */
 #pragma once
 
 #include "config/config.h"
-#include "replication/slice.h"
+#include "inbox/message/fields.h"
 
 #include <curl/curl.h>
 
@@ -36,13 +36,16 @@ struct verdict {
 struct handler_kind {
     /* The default of the option `concurrency`. */
     int concurrency;
-    /* Makes the handler's state, which may borrow `config`. No network. Fails with ERROR_CONFIG. */
+    /* Whether libcurl blocks in these transfers, so that each needs a thread of its own. */
+    bool blocks;
+    /* The URL schemes that it takes. */
+    const char *plain_scheme, *secure_scheme;
+    /* Makes the handler's state, which never changes. No network. Fails with ERROR_CONFIG. */
     void *(*open)(const struct handler_config *config, struct error *err);
     void (*close)(void *state);
-    /* Sets up `easy`, which is new, and returns what the transfer needs kept alive. `event` lives
-     * until release(). The courier has set TIMEOUT_MS, NOSIGNAL, PRIVATE and ERRORBUFFER. NULL with
-     * ERROR_BAD_EVENT makes the event dead; with any other error it is tried again. */
-    void *(*prepare)(void *state, const struct inbox_event *event, CURL *easy, struct error *err);
+    /* Puts the event's message into `easy`, which endpoint_connection() made, and returns what the
+     * transfer needs kept alive. Fails with ERROR_BAD_EVENT. */
+    void *(*prepare)(const void *state, struct fields *event, CURL *easy, struct error *err);
     /* `verdict` comes as done for CURLE_OK, else as a retry with libcurl's explanation. */
     void (*judge)(void *call, CURL *easy, CURLcode result, struct verdict *verdict);
     /* Frees what prepare() returned, judged or not, once `easy` is gone. */
@@ -50,3 +53,8 @@ struct handler_kind {
 };
 
 extern const struct handler_kind http_handler, smtp_handler;
+
+static inline const struct handler_kind *handler_kind_of(const struct handler_config *handler)
+{
+    return handler->kind == HANDLER_SMTP ? &smtp_handler : &http_handler;
+}
