@@ -140,7 +140,7 @@ char *text_read_file(const char *path, struct error *err)
         raw[size] = '\0';
         g_auto(GStrv) lines =
             g_strsplit(raw + (g_str_has_prefix(raw, "\uFEFF") ? 3 : 0), "\r\n", -1);
-        return g_strjoinv("\n", lines);
+        return g_strdelimit(g_strjoinv("\n", lines), "\r", '\n');
     }
     return NULL;
 }

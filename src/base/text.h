@@ -37,6 +37,6 @@ void suggestion_offer(struct suggestion *suggestion, const char *known);
 
 #define TEXT_FILE_MAX_BYTES (1024 * 1024)
 
-/* Reads a UTF-8 file of at most TEXT_FILE_MAX_BYTES, without its BOM and with LF for CRLF.
+/* Reads a UTF-8 file of at most TEXT_FILE_MAX_BYTES, without its BOM and with LF line ends.
  * Fails with ERROR_CONFIG. The caller frees the result. */
 char *text_read_file(const char *path, struct error *err);

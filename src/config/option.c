@@ -53,9 +53,8 @@ static bool assign_amount(const struct option *option, int64_t *field, const cha
     return true;
 }
 
-bool option_assign(const struct option *option, void *values, const char *text, struct error *err)
+static bool assign(const struct option *option, void *field, const char *text, struct error *err)
 {
-    void *field = (char *)values + option->offset;
     const char *word = *text ? text : option->fallback;
     switch (option->type) {
     case OPTION_TEXT:
@@ -76,6 +75,21 @@ bool option_assign(const struct option *option, void *values, const char *text, 
     default:
         return assign_amount(option, field, word, err);
     }
+}
+
+bool option_assign(const struct option *option, void *values, const char *text, struct error *err)
+{
+    /* A text may hold these marks, as a password does. In a list they would match nothing. */
+    if (option->type != OPTION_TEXT && !option->secret &&
+        g_regex_match_simple("(^|\\s)[;#]", text, 0, 0)) {
+        error_set(err, ERROR_CONFIG, "\"%s\" holds a comment", text);
+        return FAIL_HINT(err, "put the comment on a line of its own");
+    }
+    if (assign(option, (char *)values + option->offset, text, err))
+        return true;
+    if (*text == '"' || *text == '\'')
+        error_hint(err, "write the value without quotes");
+    return false;
 }
 
 void option_clear(const struct option *option, void *values)

@@ -56,6 +56,8 @@ static const struct section *find_section(const char *name, struct error *err)
               *name ? "unknown section [%s]" : "a key stands before any [section]%s", name);
     if (near.best)
         error_hint(err, "did you mean [%s]?", near.best);
+    else if (g_str_has_prefix(name, "handler"))
+        error_hint(err, "a handler's section is [handler NAME]");
     return NULL;
 }
 
@@ -120,6 +122,11 @@ static bool add(struct gathering *gathering, const char *written_section, const 
     if (!section)
         return false;
 
+    /* A secret that ends in =, on a line of its own or with no = before it, reads as a key. */
+    if (!g_regex_match_simple("^(?!whsec_)[a-z0-9._-]{1,48}$", key, 0, 0))
+        return FAIL(gathering->err, ERROR_CONFIG,
+                    "expected key = value, with the value on one line");
+
     bool is_kafka = section == &kafka_section;
     const struct option *option = find_option(section, key);
     bool is_twin = !option && g_str_has_suffix(key, "_file");
@@ -135,6 +142,8 @@ static bool add(struct gathering *gathering, const char *written_section, const 
         value && is_twin ? read_twin(gathering, value, is_kafka || option->secret) : NULL;
     if (!value || (is_twin && !content))
         return FAIL_PREFIX(gathering->err, "%s.%s", name, key);
+    if (!g_utf8_validate(value, -1, NULL))
+        return FAIL(gathering->err, ERROR_CONFIG, "%s.%s is not UTF-8 text", name, key);
     return store(gathering, name, stem, is_twin ? content : value);
 }
 
@@ -143,10 +152,22 @@ static int add_line(void *gathering, const char *section, const char *key, const
     return add(gathering, section, key, value);
 }
 
+/* inih drops the rest of a section's line without a word. */
+static bool check_section_lines(const char *path, const char *text, struct error *err)
+{
+    g_autoptr(GRegex) crowded = g_regex_new("^\\s*\\[[^]]*\\]\\s*[^\\s;#]", 0, 0, NULL);
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    for (int i = 0; lines[i]; i++) {
+        if (g_regex_match(crowded, lines[i], 0, NULL))
+            return FAIL(err, ERROR_CONFIG, "%s, line %d: text follows the [section]", path, i + 1);
+    }
+    return true;
+}
+
 static bool add_file(GPtrArray *settings, const char *path, struct error *err)
 {
     g_autofree char *text = text_read_file(path, err);
-    if (!text)
+    if (!text || !check_section_lines(path, text, err))
         return false;
     /* By default inih cuts a value near 200 bytes or at " ;", and joins indented lines. */
     ini_use_stack = false;
@@ -210,8 +231,10 @@ static bool add_variable(GPtrArray *settings, const char *variable, struct error
         if (is_twin)
             *strrchr(key, '.') = '_';
     }
-    bool added = strcmp(section, "handler") == 0 ? add_handler_variable(&gathering, key, equals + 1)
-                                                 : add(&gathering, section, key, equals + 1);
+    /* A secret made with echo ends in a line break. */
+    g_autofree char *value = g_strstrip(g_strdup(equals + 1));
+    bool added = strcmp(section, "handler") == 0 ? add_handler_variable(&gathering, key, value)
+                                                 : add(&gathering, section, key, value);
     return added || FAIL_PREFIX(err, "%s", name);
 }
 
