@@ -1,0 +1,190 @@
+#include "base/backoff.h"
+#include "base/clock.h"
+#include "kafka/producer_parts.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    /* How long a failed client gets to report on its other records, which saves repeating them. */
+    LAST_REPORTS_MS = 5000,
+    SILENCE_MS = 10000,
+    UNUSED_TOPIC_MS = 300000,
+    MOST_SHRINKS = 12,
+};
+
+static const struct backoff replacements = {.first_ms = 20, .most_ms = 3000};
+
+struct producer *producer_new(const struct config *config, struct producer_listener listener,
+                              struct error *err)
+{
+    struct producer *producer = g_new(struct producer, 1);
+    *producer = (struct producer){
+        .config = config,
+        .listener = listener,
+        .link = {.config = config, .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
+        .topics = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)topic_free),
+        .busy = g_ptr_array_new(),
+        .last_ticket = UINT64_MAX,
+    };
+    if (link_open(&producer->link, err))
+        return producer;
+    producer_free(producer);
+    return NULL;
+}
+
+/* librdkafka reads the records' memory until it is destroyed, and wants its topics gone before. */
+static void close_client(struct producer *producer)
+{
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, producer->topics);
+    g_ptr_array_set_size(producer->busy, 0);
+    for (struct topic *topic; g_hash_table_iter_next(&each, NULL, (void **)&topic);) {
+        topic_reset(topic);
+        if (!topic->trouble)
+            topic->lookup_due_ms = 0;
+        topic->busy = topic->unplaced.head != NULL;
+        if (topic->busy)
+            g_ptr_array_add(producer->busy, topic);
+    }
+    link_close(&producer->link);
+    producer->in_flight = 0;
+}
+
+void producer_free(struct producer *producer)
+{
+    close_client(producer);
+    health_retire(health_get("kafka"));
+    g_hash_table_unref(producer->topics);
+    g_ptr_array_unref(producer->busy);
+    close(producer->link.fd);
+    g_free(producer);
+}
+
+int producer_fd(const struct producer *producer)
+{
+    return producer->link.fd;
+}
+
+static struct topic *find_topic(struct producer *producer, struct slice name)
+{
+    if (producer->last && slice_is(name, producer->last->name))
+        return producer->last;
+    if (!topic_name_is_legal(name))
+        return NULL;
+    char key[256];
+    *(char *)mempcpy(key, name.data, name.size) = '\0';
+    producer->last = g_hash_table_lookup(producer->topics, key);
+    if (!producer->last) {
+        producer->last = topic_new(name);
+        g_hash_table_insert(producer->topics, producer->last->name, producer->last);
+    }
+    return producer->last;
+}
+
+void producer_send(struct producer *producer, uint64_t ticket, const struct record *record,
+                   bool live)
+{
+    struct message *message = message_new(record);
+    message->ticket = ticket;
+    message->live = live;
+    message->queued_ms = clock_ms();
+    struct topic *topic = find_topic(producer, record->topic);
+    if (!topic) {
+        struct error why;
+        error_set(&why, ERROR_BAD_EVENT,
+                  "invalid topic name: it must be 1 to 249 letters, digits, . _ or -");
+        delivery_refuse(producer, message, &why);
+        return;
+    }
+    topic->used_ms = message->queued_ms;
+    if (!topic->busy)
+        g_ptr_array_add(producer->busy, topic);
+    topic->busy = true;
+    placement_add(producer, topic, message);
+}
+
+static bool replace_client(struct producer *producer, int *wait_ms, struct error *err)
+{
+    struct link *link = &producer->link;
+    rd_kafka_purge(link->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_NON_BLOCKING);
+    if (producer->in_flight > 0 && producer->now_ms - producer->failed_ms < LAST_REPORTS_MS) {
+        *wait_ms = MIN(*wait_ms, 50);
+        return true;
+    }
+    if (!producer->explained) {
+        producer->resume_ms =
+            producer->now_ms +
+            backoff_delay_ms(replacements, ++producer->failures, g_random_double());
+        link_down(link, &link->cause);
+    }
+    if (producer->batch_too_large && link->batch_shrink < MOST_SHRINKS)
+        link->batch_shrink++;
+    close_client(producer);
+    producer->failed_ms = 0;
+    producer->explained = producer->batch_too_large = false;
+    *wait_ms = 0;
+    return link_open(link, err);
+}
+
+static void send_what_is_due(struct producer *producer, int *wait_ms)
+{
+    bool idle = producer->in_flight == 0;
+    for (guint i = 0; i < producer->busy->len && !producer->failed_ms;) {
+        struct topic *topic = producer->busy->pdata[i];
+        topic->busy = topic->unplaced.head != NULL;
+        for (guint partition = 0; partition < topic->lanes->len; partition++) {
+            struct lane *lane = topic->lanes->pdata[partition];
+            delivery_release(producer, lane, idle, wait_ms);
+            topic->busy |= lane->held.head != NULL;
+        }
+        placement_tend(producer, topic, wait_ms);
+        if (topic->busy)
+            i++;
+        else
+            g_ptr_array_remove_index_fast(producer->busy, i);
+    }
+}
+
+/* Records in flight are retried inside librdkafka for ever, with no word of it. */
+static void notice_silence(struct producer *producer)
+{
+    if (producer->in_flight == 0 || producer->now_ms - producer->progress_ms < SILENCE_MS)
+        return;
+    producer->progress_ms = producer->now_ms;
+    struct error cause;
+    error_set(&cause, ERROR_TRANSIENT, "the brokers acknowledge nothing");
+    error_hint(&cause, "`walpost doctor` checks the partitions' leaders and in-sync replicas");
+    if (!producer->link.probe_due_ms)
+        link_down(&producer->link, &cause);
+}
+
+static gboolean is_unused(void *name G_GNUC_UNUSED, void *value, void *now_ms)
+{
+    const struct topic *topic = value;
+    return !topic->busy && *(int64_t *)now_ms - topic->used_ms > UNUSED_TOPIC_MS &&
+           topic_is_empty(topic);
+}
+
+bool producer_poll(struct producer *producer, int *wait_ms, struct error *err)
+{
+    producer->now_ms = clock_ms();
+    link_serve(&producer->link, delivery_report, producer);
+    if (producer->link.broken && !producer->failed_ms)
+        producer->failed_ms = producer->now_ms;
+    if (producer->failed_ms)
+        return replace_client(producer, wait_ms, err);
+    if (producer->now_ms < producer->resume_ms) {
+        lower_wait(wait_ms, producer->resume_ms, producer->now_ms);
+        return true;
+    }
+    send_what_is_due(producer, wait_ms);
+    link_probe(&producer->link, producer->now_ms);
+    notice_silence(producer);
+    if (producer->now_ms - producer->swept_ms > UNUSED_TOPIC_MS) {
+        producer->swept_ms = producer->now_ms;
+        producer->last = NULL;
+        g_hash_table_foreach_remove(producer->topics, is_unused, &producer->now_ms);
+    }
+    return true;
+}

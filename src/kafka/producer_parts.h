@@ -1,0 +1,47 @@
+/* The producer's inside, shared by producer.c and the two files that it hands work to. */
+#pragma once
+
+#include "kafka/link.h"
+#include "kafka/producer.h"
+#include "kafka/topic.h"
+
+struct producer {
+    const struct config *config;
+    struct producer_listener listener;
+    struct link link;
+    GHashTable *topics; /* by name */
+    struct topic *last; /* the last one sent to */
+    GPtrArray *busy;    /* those with records that are held or unplaced */
+    int64_t now_ms, swept_ms;
+    uint64_t last_ticket; /* none after it may be sent */
+    size_t in_flight;
+    int64_t progress_ms; /* the last acknowledgement, or the first record sent after it */
+
+    /* Since a delivery failed; 0 while the client is sound. */
+    int64_t failed_ms;
+    bool explained; /* by a record or a topic, so that it is no outage */
+    bool batch_too_large;
+    int64_t failures; /* unexplained, in a row */
+    int64_t resume_ms;
+};
+
+static inline void lower_wait(int *wait_ms, int64_t until_ms, int64_t now_ms)
+{
+    *wait_ms = (int)CLAMP(until_ms - now_ms, 0, *wait_ms);
+}
+
+/* delivery.c: to librdkafka and back. */
+
+/* Sends what is due of the lane's held records. `idle` says that nothing was in flight. */
+void delivery_release(struct producer *producer, struct lane *lane, bool idle, int *wait_ms);
+void delivery_report(void *producer, const rd_kafka_message_t *report);
+/* Ends a message that is in no queue. */
+void delivery_refuse(struct producer *producer, struct message *message, const struct error *why);
+
+/* placement.c: which topics exist, and with how many partitions. */
+
+void placement_add(struct producer *producer, struct topic *topic, struct message *message);
+/* Looks the topic up if that is due, and places or refuses the records that waited for it. */
+void placement_tend(struct producer *producer, struct topic *topic, int *wait_ms);
+/* Notes that a request made at `asked_ms` found the topic missing or forbidden. */
+void placement_blame(struct topic *topic, rd_kafka_resp_err_t trouble, int64_t asked_ms);

@@ -1,0 +1,62 @@
+/* The producer's records for one topic, from being handed over until they are acknowledged, and
+ * what it knows of that topic. No I/O and no clock. */
+#pragma once
+
+#include "format/record.h"
+
+#include <glib.h>
+#include <librdkafka/rdkafka.h>
+
+/* A copy of a record, in one allocation. It is in one queue at a time, by `link`. */
+struct message {
+    GList link;
+    uint64_t ticket;
+    struct lane *lane;
+    int64_t queued_ms;
+    size_t bytes;
+    bool live;    /* as in struct origin */
+    bool suspect; /* its batch was refused, so it is sent alone */
+    struct record record;
+    struct header headers[];
+};
+
+struct message *message_new(const struct record *record);
+
+/* One partition. */
+struct lane {
+    struct topic *topic;
+    int32_t partition;
+    GQueue held; /* not yet given to librdkafka */
+    GQueue sent;
+    size_t held_bytes;
+    bool alone; /* `sent` is one message, and none may follow it yet */
+    int64_t sent_ms, acked_ms;
+};
+
+struct topic {
+    char *name;
+    rd_kafka_topic_t *handle; /* NULL until the first look-up */
+    GQueue unplaced;          /* while the number of partitions is unknown */
+    int partition_count;      /* 0 is unknown */
+    GPtrArray *lanes;
+    unsigned keyless_turn;
+    int64_t used_ms, lookup_due_ms;
+    bool busy; /* it is among the producer's topics that have something to send */
+    /* The brokers have called it missing or forbidden at each try between these two times. */
+    rd_kafka_resp_err_t trouble;
+    int64_t troubled_ms, checked_ms;
+    bool warned;
+};
+
+bool topic_name_is_legal(struct slice name);
+struct topic *topic_new(struct slice name);
+/* With its messages. */
+void topic_free(struct topic *topic);
+
+/* Queues the message on its partition, by murmur2 of its key as Java clients do, or among the
+ * unplaced. False means that it names a partition which the topic lacks. */
+bool topic_add(struct topic *topic, struct message *message);
+void topic_set_partitions(struct topic *topic, int count);
+/* Makes every message unplaced again, in ticket order, and forgets what belongs to a client. */
+void topic_reset(struct topic *topic);
+bool topic_is_empty(const struct topic *topic);
