@@ -16,6 +16,15 @@ struct rule {
     int64_t retention_ms;
 };
 
+unsigned sides_of(const struct config *config)
+{
+    if (!config_uses_inbox(config))
+        return SIDE_OUTBOX;
+    bool relays = config_is_set(config, "outbox", NULL) || config_is_set(config, "relay", NULL) ||
+                  config_is_set(config, "replay", NULL);
+    return relays ? SIDE_OUTBOX | SIDE_INBOX : SIDE_INBOX;
+}
+
 static bool apply(struct db *db, const struct rule *rule, GString *outcome, struct error *err)
 {
     g_autofree char *condition =
@@ -71,8 +80,8 @@ static bool clean_inbox(struct db *db, const struct config *config, GString *out
     if (!table || !migration_check(db, "inbox", table->sql_name, err))
         return false;
     /* A row that another poller marked has no time of processing. */
-    struct rule rule = {"inbox", table, "is_processed AND dead_at IS NULL",
-                        "coalesce(processed_at, received_at)", config->cleanup.inbox_retention_ms};
+    struct rule rule = {"inbox", table, "is_processed", "coalesce(processed_at, received_at)",
+                        config->cleanup.inbox_retention_ms};
     return apply(db, &rule, outcome, err);
 }
 

@@ -10,6 +10,9 @@ enum side {
     SIDE_INBOX = 2,
 };
 
+/* The tables that `walpost init` sets up for this configuration. */
+unsigned sides_of(const struct config *config);
+
 /* Cleans one table once, until done or asked to stop. Appends a sentence on what it did to
  * `outcome`. */
 MUST_CHECK bool cleanup_table(const struct config *config, enum side side, GString *outcome,

@@ -2,6 +2,7 @@
 
 #include "base/stop.h"
 #include "service/http.h"
+#include "service/sampler.h"
 
 #include <event2/event.h>
 #include <pthread.h>
@@ -103,5 +104,7 @@ bool service_serve(const struct config *config, unsigned sides, const struct tas
         if (sides & each[i])
             all[count++] = (struct task){cleanup_on_schedule, &each[i], .background = true};
     }
+    if (config->http.listen)
+        all[count++] = (struct task){sampler_run, &sides, .background = true};
     return run(config, config->http.listen != NULL, all, count, err);
 }

@@ -5,7 +5,7 @@
  * sent is in Kafka before the topics' ends are taken. */
 #pragma once
 
-#include "ops/verify/rows.h"
+#include "ops/rows.h"
 
 enum verdict {
     VERDICT_FOUND,

@@ -24,3 +24,12 @@ typedef void row_fn(void *context, const struct audited_row *row);
 /* The row lasts for the call of `each`. */
 MUST_CHECK bool rows_read(const struct row_reader *reader, row_fn *each, void *context,
                           struct error *err);
+
+/* The same for up to a thousand rows from all over the table, within the connection's time limit.
+ * It needs no `walpost init`, and leaves `parked` and `due` false. */
+MUST_CHECK bool rows_sample(struct db *db, const struct outbox *outbox, row_fn *each, void *context,
+                            struct error *err);
+
+/* A condition on the row `o`: its transaction is so old that the slot's stream has surely passed
+ * it. Recent rows may have been passed too. The caller frees it. */
+char *rows_passed_condition(const char *slot);

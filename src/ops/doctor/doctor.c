@@ -1,0 +1,117 @@
+#include "ops/doctor/doctor.h"
+
+#include "cleanup/cleanup.h"
+#include "inbox/endpoint.h"
+#include "ops/broker.h"
+
+enum {
+    BROKER_TIMEOUT_MS = 8000,
+    STATEMENT_TIMEOUT_MS = 4000,
+};
+
+/* A check that waits for the network, on a thread of its own. */
+struct call {
+    const void *subject;
+    GThread *thread; /* NULL where there is nothing to check */
+    struct error err;
+};
+
+static void *call_broker(void *pointer)
+{
+    struct call *call = pointer;
+    return broker_open(call->subject, BROKER_TIMEOUT_MS, &call->err);
+}
+
+static void *call_endpoint(void *pointer)
+{
+    struct call *call = pointer;
+    return endpoint_check(call->subject, &call->err) ? call : NULL;
+}
+
+bool doctor_is_connected(const struct doctor *doctor)
+{
+    return doctor->db && !doctor->db->given_up && PQstatus(doctor->db->conn) == CONNECTION_OK;
+}
+
+struct db *doctor_hurry(struct db *db)
+{
+    if (db)
+        db->timeout_ms = db->lock_timeout_ms = STATEMENT_TIMEOUT_MS;
+    return db;
+}
+
+static void check_database(struct doctor *doctor, unsigned sides)
+{
+    struct error err;
+    doctor->db = doctor_hurry(db_open(doctor->config, DB_POOLED, &err));
+    if (!doctor->db) {
+        findings_add(doctor->findings, FINDING_FAILURE, "database", &err);
+        return;
+    }
+    PGconn *conn = doctor->db->conn;
+    findings_ok(doctor->findings, "database", "\"%s\" on PostgreSQL %d, as role \"%s\", %s TLS",
+                doctor->db->database, PQserverVersion(conn) / 10000, PQuser(conn),
+                PQsslInUse(conn) ? "with" : "without");
+    if (sides & SIDE_OUTBOX) {
+        doctor_check_relay(doctor);
+    } else {
+        struct db *direct = doctor_open_direct(doctor, false);
+        if (direct)
+            db_close(direct);
+    }
+    if (sides & SIDE_INBOX && doctor_is_connected(doctor))
+        doctor_check_inbox(doctor);
+}
+
+static int compare_names(const void *a, const void *b, void *unused G_GNUC_UNUSED)
+{
+    return strcmp(a, b);
+}
+
+static void finish_broker(struct doctor *doctor, struct call *call)
+{
+    GUARD(broker_close) struct broker *broker = g_thread_join(call->thread);
+    if (!broker) {
+        findings_add(doctor->findings, FINDING_FAILURE, "kafka", &call->err);
+        return;
+    }
+    findings_ok(doctor->findings, "kafka", "connected; brokers: %d", broker->metadata->broker_cnt);
+    doctor_check_topics(doctor, broker);
+}
+
+static void finish_endpoint(struct findings *findings, struct call *call)
+{
+    const char *name = ((const struct handler_config *)call->subject)->name;
+    if (g_thread_join(call->thread)) {
+        findings_ok(findings, "handler", "[handler %s] can connect", name);
+        return;
+    }
+    error_prefix(&call->err, "[handler %s]", name);
+    findings_add(findings, FINDING_FAILURE, "handler", &call->err);
+}
+
+void doctor_run(const struct config *config, struct findings *findings)
+{
+    unsigned sides = sides_of(config);
+    struct call broker = {config};
+    if ((sides & SIDE_OUTBOX && config->relay.sink == SINK_KAFKA) || *config->inbox.topics)
+        broker.thread = g_thread_new("broker", call_broker, &broker);
+    g_autofree struct call *endpoints = g_new0(struct call, config->handlers->len);
+    for (guint i = 0; i < config->handlers->len; i++) {
+        const struct handler_config *handler = endpoints[i].subject = config->handlers->pdata[i];
+        if (handler->kind != HANDLER_SQL)
+            endpoints[i].thread = g_thread_new("endpoint", call_endpoint, &endpoints[i]);
+    }
+
+    g_autoptr(GTree) topics = g_tree_new_full(compare_names, NULL, g_free, g_free);
+    struct doctor doctor = {config, findings, .topics = topics};
+    check_database(&doctor, sides);
+    if (doctor.db)
+        db_close(doctor.db);
+    if (broker.thread)
+        finish_broker(&doctor, &broker);
+    for (guint i = 0; i < config->handlers->len; i++) {
+        if (endpoints[i].thread)
+            finish_endpoint(findings, &endpoints[i]);
+    }
+}

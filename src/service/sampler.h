@@ -1,0 +1,8 @@
+/* Keeps the gauges that come from the database fresh, so that a scrape never waits for it. */
+#pragma once
+
+#include "config/config.h"
+
+/* A background task. `sides` points to an unsigned set of enum side. While the database does not
+ * answer, the gauges keep their values and walpost_sample_timestamp_seconds stands still. */
+bool sampler_run(const struct config *config, void *sides, struct error *err);
