@@ -76,6 +76,8 @@ struct slice json_text(const struct json *value, struct arena *arena)
         return (struct slice){0};
     if (value->type != JSON_STRING)
         return value->raw;
+    if (!memchr(value->raw.data, '\\', value->raw.size))
+        return (struct slice){value->raw.data + 1, value->raw.size - 2};
     g_autoptr(GString) text = g_string_new(NULL);
     json_append_text(text, value);
     return arena_copy(arena, slice_of_string(text));

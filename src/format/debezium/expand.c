@@ -1,0 +1,168 @@
+#include "format/debezium/expand.h"
+
+#include "format/debezium/java_text.h"
+#include "format/debezium/shape.h"
+#include "replication/unescape.h"
+
+struct writer {
+    GString *out;
+    bool json; /* else as Java's toString() */
+    size_t most_bytes;
+    struct arena *arena;
+};
+
+static bool append_value(struct writer *writer, const struct shape *shape,
+                         const struct json *value);
+
+static bool is_surrogate_escape(const char *at)
+{
+    return at[1] == 'u' && g_ascii_tolower(at[2]) == 'd' && g_ascii_xdigit_value(at[3]) >= 8;
+}
+
+/* Surrogates stay escaped, so half a pair, which UTF-8 cannot hold, passes too. */
+static void append_string(struct writer *writer, const struct json *string)
+{
+    const char *end = string->raw.data + string->raw.size - 1;
+    g_string_append_c(writer->out, '"');
+    for (const char *at = string->raw.data + 1; at < end;) {
+        const char *escape = memchr(at, '\\', (size_t)(end - at));
+        java_append_escaped(writer->out,
+                            (struct slice){at, (size_t)((escape ? escape : end) - at)});
+        if (!escape)
+            break;
+        at = escape + (escape[1] == 'u' ? 6 : 2);
+        if (is_surrogate_escape(escape)) {
+            g_string_append(writer->out, "\\u");
+            for (int i = 2; i < 6; i++)
+                g_string_append_c(writer->out, g_ascii_toupper(escape[i]));
+        } else {
+            char plain[8];
+            char *plain_end = unescape_json((struct slice){escape, (size_t)(at - escape)}, plain);
+            java_append_escaped(writer->out, (struct slice){plain, (size_t)(plain_end - plain)});
+        }
+    }
+    g_string_append_c(writer->out, '"');
+}
+
+static bool append_array(struct writer *writer, const struct shape *shape, const struct json *array)
+{
+    g_string_append_c(writer->out, '[');
+    for (const struct json *item = array->first; item; item = item->next) {
+        if (!append_value(writer, shape->item, item))
+            return false;
+        if (item->next)
+            g_string_append(writer->out, writer->json ? "," : ", ");
+    }
+    g_string_append_c(writer->out, ']');
+    return true;
+}
+
+static bool append_object(struct writer *writer, const struct shape *shape,
+                          const struct json *object)
+{
+    g_autofree const struct json **values = g_new0(const struct json *, shape->count + 1);
+    for (const struct json *value = object->first; value; value = value->next) {
+        const struct shape_member *member = shape_find(shape, value, writer->arena);
+        if (member)
+            values[member->position] = value->type == JSON_NULL ? NULL : value;
+    }
+    GString *out = g_string_append(writer->out, writer->json ? "{" : "Struct{");
+    size_t start = out->len;
+    for (const struct shape_member *member = shape->first; member; member = member->next) {
+        const struct json *value = values[member->position];
+        if (!member->shape || (!value && !writer->json))
+            continue;
+        g_string_append(out, out->len > start ? "," : "");
+        (writer->json ? java_append_string : append_slice)(out, member->name);
+        g_string_append_c(out, writer->json ? ':' : '=');
+        if (!append_value(writer, member->shape, value))
+            return false;
+    }
+    g_string_append_c(out, '}');
+    return true;
+}
+
+/* False where the value does not fit the shape, or there is no more room. */
+static bool append_value(struct writer *writer, const struct shape *shape, const struct json *value)
+{
+    if (writer->out->len >= writer->most_bytes)
+        return false;
+    if (!value || value->type == JSON_NULL) {
+        g_string_append(writer->out, "null");
+        return !shape->is_merged;
+    }
+    if (shape_type_of(value) != shape->type ||
+        (shape->type == SHAPE_DOUBLE && is_huge_integer(value)))
+        return false;
+    if (shape->type == SHAPE_ARRAY)
+        return append_array(writer, shape, value);
+    if (shape->type == SHAPE_OBJECT)
+        return append_object(writer, shape, value);
+
+    if (shape->type == SHAPE_STRING && writer->json)
+        append_string(writer, value);
+    else if (shape->type == SHAPE_DOUBLE) /* the object around the number ends strtod() */
+        java_append_floating(writer->out, strtod(value->raw.data, NULL), false, writer->json);
+    else if (slice_is(value->raw, "-0"))
+        g_string_append_c(writer->out, '0');
+    else
+        json_append_text(writer->out, value);
+    return true;
+}
+
+/* Cuts off what follows the object that `text` starts with, as Jackson never looks at it. Returns
+ * the greatest depth. */
+static size_t cut_after_object(struct slice *text)
+{
+    size_t depth = 0;
+    size_t deepest = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < text->size; i++) {
+        char c = text->data[i];
+        if (quoted) {
+            i += c == '\\';
+            quoted = c != '"';
+        } else if (c == '{' || c == '[') {
+            depth++;
+            deepest = MAX(deepest, depth);
+        } else if ((c == '}' || c == ']') && --depth == 0) {
+            text->size = i + 1;
+        } else {
+            quoted = c == '"';
+        }
+    }
+    return deepest;
+}
+
+bool expand_payload(const struct field *payload, struct slice text, enum converter converter,
+                    struct expansion *out, struct arena *arena, struct error *err)
+{
+    g_string_truncate(out->value, 0);
+    g_string_truncate(out->schema, 0);
+    if (text.size == 0 || text.data[0] != '{')
+        return true;
+    if (cut_after_object(&text) > JSON_MAX_DEPTH)
+        return FAIL(err, ERROR_BAD_EVENT, "the payload is nested deeper than %d levels",
+                    JSON_MAX_DEPTH);
+    struct error not_json;
+    g_autofree struct json *object = json_parse(text, &not_json);
+    if (!object)
+        return true;
+
+    /* Objects in an array each get the members of all, so the result can grow with the square. */
+    struct writer writer = {out->value, converter_is_json(converter), (16 << 20) + 32 * text.size,
+                            arena};
+    struct shapes shapes = {payload->config, arena};
+    struct shape *shape = NULL;
+    bool fits =
+        shape_infer(&shapes, object, &shape) && shape && append_value(&writer, shape, object);
+    if (fits && converter == CONVERTER_JSON_SCHEMA)
+        shape_append_schema(shape, payload->column->name, writer.most_bytes, out->schema);
+    shapes_clear(&shapes);
+    if (MAX(out->value->len, out->schema->len) >= writer.most_bytes)
+        return FAIL(err, ERROR_BAD_EVENT, "expanding the payload takes more than %zu bytes",
+                    writer.most_bytes);
+    if (!fits)
+        g_string_truncate(out->value, 0);
+    return true;
+}
