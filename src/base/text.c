@@ -75,6 +75,21 @@ bool size_parse(const char *text, int64_t *bytes)
     return parse_amount(text, sizes, bytes);
 }
 
+char *text_trim(char *text)
+{
+    if (!g_utf8_validate(text, -1, NULL))
+        return g_strstrip(text);
+    const char *start = text;
+    while (g_unichar_isspace(g_utf8_get_char(start)))
+        start = g_utf8_next_char(start);
+    const char *end = start + strlen(start);
+    while (end > start && g_unichar_isspace(g_utf8_get_char(g_utf8_prev_char(end))))
+        end = g_utf8_prev_char(end);
+    memmove(text, start, (size_t)(end - start));
+    text[end - start] = '\0';
+    return text;
+}
+
 bool globs_match(char *const *globs, struct slice text)
 {
     if (globs[0] && strcmp(globs[0], "*") == 0)

@@ -21,6 +21,9 @@ struct number_text duration_text(int64_t ms);
 bool duration_parse(const char *text, int64_t *ms);
 bool size_parse(const char *text, int64_t *bytes);
 
+/* Like g_strstrip(), and also for blanks that copied text brings, such as no-break spaces. */
+char *text_trim(char *text);
+
 /* Whether one of the NULL-terminated `globs`, with * and ?, matches all of `text`. */
 bool globs_match(char *const *globs, struct slice text);
 

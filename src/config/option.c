@@ -7,7 +7,7 @@ static char **split_list(const char *text)
     g_auto(GStrv) pieces = g_strsplit_set(text, ",\n", -1);
     g_autoptr(GStrvBuilder) list = g_strv_builder_new();
     for (char **piece = pieces; *piece; piece++) {
-        if (*g_strstrip(*piece))
+        if (*text_trim(*piece))
             g_strv_builder_add(list, *piece);
     }
     return g_strv_builder_end(list);
@@ -79,12 +79,6 @@ static bool assign(const struct option *option, void *field, const char *text, s
 
 bool option_assign(const struct option *option, void *values, const char *text, struct error *err)
 {
-    /* A text may hold these marks, as a password does. In a list they would match nothing. */
-    if (option->type != OPTION_TEXT && !option->secret &&
-        g_regex_match_simple("(^|\\s)[;#]", text, 0, 0)) {
-        error_set(err, ERROR_CONFIG, "\"%s\" holds a comment", text);
-        return FAIL_HINT(err, "put the comment on a line of its own");
-    }
     if (assign(option, (char *)values + option->offset, text, err))
         return true;
     if (*text == '"' || *text == '\'')

@@ -116,8 +116,8 @@ static bool store(struct gathering *gathering, const char *section, const char *
 static bool add(struct gathering *gathering, const char *written_section, const char *written_key,
                 const char *written_value)
 {
-    g_autofree char *name = g_strstrip(g_ascii_strdown(written_section, -1));
-    g_autofree char *key = g_strstrip(g_ascii_strdown(written_key, -1));
+    g_autofree char *name = text_trim(g_ascii_strdown(written_section, -1));
+    g_autofree char *key = text_trim(g_ascii_strdown(written_key, -1));
     const struct section *section = find_section(name, gathering->err);
     if (!section)
         return false;
@@ -147,9 +147,25 @@ static bool add(struct gathering *gathering, const char *written_section, const 
     return store(gathering, name, stem, is_twin ? content : value);
 }
 
-static int add_line(void *gathering, const char *section, const char *key, const char *value)
+/* A value is never cut at # or ;, because prose and passwords hold them. In any other option they
+ * start a comment, which would silently become part of a name. */
+static bool holds_comment(const char *key, const char *value)
 {
-    return add(gathering, section, key, value);
+    static const char free_text[] = "(password|\\.secret|jaas.config)$|^(source|subject|body|from|"
+                                    "to|reply_to|headers|content_type)$";
+    return g_regex_match_simple("(^|\\s)[;#]", value, 0, 0) &&
+           !g_regex_match_simple(free_text, key, G_REGEX_CASELESS, 0);
+}
+
+static int add_line(void *context, const char *section, const char *key, const char *value)
+{
+    struct gathering *gathering = context;
+    g_autofree char *trimmed = text_trim(g_strdup(value));
+    if (!holds_comment(key, trimmed))
+        return add(gathering, section, key, trimmed);
+    error_set(gathering->err, ERROR_CONFIG, "a comment follows the value");
+    return FAIL_HINT(gathering->err, "put it on a line of its own; if the # or ; is part of the "
+                                     "value, give the option in the environment");
 }
 
 /* inih drops the rest of a section's line without a word. */

@@ -51,9 +51,10 @@ static void test_file_saved_on_windows_reads_like_a_clean_one(void **state G_GNU
 {
     struct error err;
     GUARD(config_free)
-    struct config *config = load("\uFEFF; note\r\n[ Relay ] # note\r\n\r\n  Plugin=PgOutput \r\n"
-                                 "\tSource = MiXed\r\n[OUTBOX]\r\nallow_types = A, B ,\r\n",
-                                 NULL, NULL, &err);
+    struct config *config =
+        load("\uFEFF; note\r\n[ Relay ] # note\r\n\r\n  Plugin\u00A0=\u00A0PgOutput \r\n"
+             "\tSource = MiXed\r\n[OUTBOX]\r\nallow_types = A,\u00A0B ,\r\n",
+             NULL, NULL, &err);
     assert_int_equal(config->relay.plugin, PLUGIN_PGOUTPUT);
     assert_string_equal(config->relay.source, "MiXed");
     assert_true(
@@ -112,8 +113,9 @@ static void test_mistake_is_named_with_its_place_and_fix(void **state G_GNUC_UNU
         {"[relay]\nplugin = pg", "is not one of auto|wal2json|pgoutput", ""},
         {"[relay]\nplugin = \"auto\"", "is not one of", "quotes"},
         {"[relay]\nstop_timeout = 10", "relay.stop_timeout: \"10\" is not a duration", ""},
-        {"[relay]\nstop_timeout = 10s ; short", "holds a comment", "line of its own"},
-        {"[outbox]\nallow_types = A # ours", "holds a comment", "line of its own"},
+        {"[relay]\nstop_timeout = 10s ; short", "line 2: a comment follows", "line of its own"},
+        {"[outbox]\nallow_types = A # ours", "line 2: a comment follows", "line of its own"},
+        {"[outbox]\ntopic = orders # ours", "line 2: a comment follows", "line of its own"},
         {"[kafka]\nacks = 1", "kafka.acks = 1 is refused", "remove it"},
         {"[kafka]\nbootstrap.server = a", "unknown option", "kafka.bootstrap.servers"},
         {"[postgres]\npassword_file = /no/such/file", "could not read \"/no/such/file\"", ""},
