@@ -39,4 +39,10 @@ BEGIN
 END
 $walpost$;
 
+-- Clean-up has deleted rows from before this time, so a replay from the table cannot go further back.
+CREATE TABLE IF NOT EXISTS walpost.swept (
+    outbox text PRIMARY KEY,
+    before timestamptz NOT NULL
+);
+
 INSERT INTO walpost.migration (version, target) VALUES (2, 'public.outbox') ON CONFLICT DO NOTHING;

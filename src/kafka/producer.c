@@ -41,8 +41,8 @@ static void close_client(struct producer *producer)
     g_ptr_array_set_size(producer->busy, 0);
     for (struct topic *topic; g_hash_table_iter_next(&each, NULL, (void **)&topic);) {
         topic_reset(topic);
-        if (!topic->trouble)
-            topic->lookup_due_ms = 0;
+        topic->lookup_due_ms =
+            topic->trouble ? MIN(topic->lookup_due_ms, producer->now_ms + 1000) : 0;
         topic->busy = topic->unplaced.head != NULL;
         if (topic->busy)
             g_ptr_array_add(producer->busy, topic);
