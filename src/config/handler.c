@@ -92,6 +92,8 @@ static bool check(const struct config *config, const void *values, struct error 
 {
     const struct handler_config *handler = values;
     g_autofree char *section = g_strconcat(HANDLER_PREFIX, handler->name, NULL);
+    if (handler->url && !config_is_set(config, section, "kind"))
+        return FAIL(err, ERROR_CONFIG, "a url needs kind = http or kind = smtp");
     for (const struct option *option = options; option->key; option++) {
         const struct setting *setting = settings_find(config->settings, section, option->key);
         if (!check_option(&kinds[handler->kind], option->key, setting, err))

@@ -66,10 +66,22 @@ static void suggest(const char *name, struct error *err)
     free(table);
 }
 
+/* librdkafka would read 5s as 5 milliseconds, and take quotes as part of a host or a name. */
+static bool check_spelling(const char *name, const char *value, struct error *err)
+{
+    if (matches(".*\\.(ms|k?bytes|size)", name) && !matches("-?[0-9]+(\\.[0-9]+)?", value))
+        return FAIL(err, ERROR_CONFIG, "kafka.%s takes a number with no unit, not \"%s\"", name,
+                    value);
+    if (!matches(".*(password|secret)", name) && matches("\".*\"|'.*'", value))
+        return FAIL(err, ERROR_CONFIG, "kafka.%s takes a value without quotes", name);
+    return true;
+}
+
 static bool apply(const struct setting *setting, rd_kafka_conf_t *conf, struct error *err)
 {
     char reason[512];
-    if (!check_promises(setting->key, setting->value, err))
+    if (!check_promises(setting->key, setting->value, err) ||
+        !check_spelling(setting->key, setting->value, err))
         return false;
     switch (rd_kafka_conf_set(conf, setting->key, setting->value, reason, sizeof reason)) {
     case RD_KAFKA_CONF_OK:

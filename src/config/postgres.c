@@ -42,6 +42,10 @@ static bool check_url(const char *key, const char *url, struct error *err)
     if (!url || is_well_formed(url))
         return true;
     error_set(err, ERROR_CONFIG, "postgres.%s is not a connection string that libpq reads", key);
+    if (g_str_has_prefix(url, "jdbc:"))
+        return FAIL_HINT(err, "leave out jdbc: and the parameters that only Java's driver knows");
+    if (*url == '"' || *url == '\'')
+        return FAIL_HINT(err, "write the value without quotes");
     return FAIL_HINT(err,
                      "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE; percent-encode @, / "
                      "and %% in a password, or put it in postgres.password");

@@ -78,6 +78,9 @@ static bool refuse_key(const struct section *section, const char *key, struct er
     error_set(err, ERROR_CONFIG, "unknown option %s.%s", section->name, key);
     if (near.best)
         return FAIL_HINT(err, "did you mean %s.%s?", section->name, near.best);
+    if (section == &postgres_section &&
+        g_regex_match_simple("^(host|port|user|username|database|dbname|sslmode)$", key, 0, 0))
+        return FAIL_HINT(err, "it is part of postgres.url");
     for (const struct placed_section *placed = config_sections; placed->section; placed++) {
         if (find_option(placed->section, key))
             return FAIL_HINT(err, "did you mean %s.%s?", placed->section->name, key);
@@ -137,6 +140,9 @@ static bool add(struct gathering *gathering, const char *written_section, const 
     if (is_twin && !*written_value)
         return true;
 
+    if (g_regex_match_simple("^\\$\\{[A-Z_][A-Z0-9_]*\\}$", written_value, 0, 0))
+        return FAIL(gathering->err, ERROR_CONFIG, "%s.%s: write ${env:%s to read that variable",
+                    name, key, written_value + strlen("${"));
     g_autofree char *value = substitute_references(written_value, gathering->err);
     g_autofree char *content =
         value && is_twin ? read_twin(gathering, value, is_kafka || option->secret) : NULL;
@@ -233,15 +239,19 @@ static bool add_variable(GPtrArray *settings, const char *variable, struct error
     if (!equals || !g_str_has_prefix(variable, "WALPOST_"))
         return true;
     g_autofree char *name = g_strndup(variable, (size_t)(equals - variable));
-    if (g_regex_match_simple(injected, name, 0, 0))
+    /* Kubernetes gives these as tcp://..., so a number is a user's guess at an option. */
+    static const char guessed[] = "^WALPOST_(POSTGRES|KAFKA|HTTP)_PORT=[0-9]+$";
+    if (g_regex_match_simple(injected, name, 0, 0) &&
+        !g_regex_match_simple(guessed, variable, 0, 0))
         return true;
 
     struct gathering gathering = {settings, name, NULL, err};
     g_autofree char *section = g_ascii_strdown(name + strlen("WALPOST_"), -1);
     char *key = section + strcspn(section, "_");
-    if (*key)
-        *key++ = '\0';
-    if (strcmp(section, "kafka") == 0) {
+    if (key == section || !key[0] || !key[1])
+        return FAIL(err, ERROR_CONFIG, "%s: expected WALPOST_<SECTION>_<KEY>", name);
+    *key++ = '\0';
+    if (strcmp(section, "kafka") == 0 && strcmp(key, "log_level") != 0) {
         bool is_twin = g_str_has_suffix(key, "_file");
         g_strdelimit(key, "_", '.');
         if (is_twin)

@@ -91,7 +91,7 @@ static void test_variables_reach_handlers_by_their_folded_name(void **state G_GN
     struct config *config =
         load("[handler sms-out]\ntypes = *\nkind = http\nurl = http://localhost/\n",
              WORDS("WALPOST_HANDLER_SMS_OUT_CONTENT_TYPE=text/plain", "WALPOST_SERVICE_HOST=x",
-                   "WALPOST_METRICS_PORT_9187_TCP_ADDR=x"),
+                   "WALPOST_METRICS_PORT_9187_TCP_ADDR=x", "WALPOST_POSTGRES_PORT=tcp://x:1"),
              NULL, &err);
     assert_int_equal(config->handlers->len, 1);
     assert_string_equal(((struct handler_config *)config->handlers->pdata[0])->content_type,
@@ -116,6 +116,12 @@ static void test_mistake_is_named_with_its_place_and_fix(void **state G_GNUC_UNU
         {"[relay]\nstop_timeout = 10s ; short", "line 2: a comment follows", "line of its own"},
         {"[outbox]\nallow_types = A # ours", "line 2: a comment follows", "line of its own"},
         {"[outbox]\ntopic = orders # ours", "line 2: a comment follows", "line of its own"},
+        {"[postgres]\nhost = db", "unknown option postgres.host", "postgres.url"},
+        {"[postgres]\nurl = jdbc:postgresql://db/shop", "not a connection string", "jdbc:"},
+        {"[postgres]\npassword = ${PASSWORD}", "write ${env:PASSWORD}", ""},
+        {"[handler a]\nurl = http://localhost/", "needs kind = http", ""},
+        {"[kafka]\nlinger.ms = 5s", "a number with no unit", ""},
+        {"[kafka]\nbootstrap.servers = \"a:9092\"", "without quotes", ""},
         {"[kafka]\nacks = 1", "kafka.acks = 1 is refused", "remove it"},
         {"[kafka]\nbootstrap.server = a", "unknown option", "kafka.bootstrap.servers"},
         {"[postgres]\npassword_file = /no/such/file", "could not read \"/no/such/file\"", ""},
@@ -133,6 +139,10 @@ static void test_mistake_in_a_variable_names_it(void **state G_GNUC_UNUSED)
     struct error err;
     assert_null(load("", WORDS("WALPOST_RELAY_SLTO=a"), NULL, &err));
     assert_error(err, ERROR_CONFIG, "WALPOST_RELAY_SLTO: unknown option");
+    assert_null(load("", WORDS("WALPOST_POSTGRES_PORT=5433"), NULL, &err));
+    assert_error(err, ERROR_CONFIG, "unknown option postgres.port");
+    assert_null(load("", WORDS("WALPOST_URL=a"), NULL, &err));
+    assert_error(err, ERROR_CONFIG, "expected WALPOST_<SECTION>_<KEY>");
     assert_null(load("", WORDS("WALPOST_RELAY_SOURCE=caf\xE9"), NULL, &err));
     assert_error(err, ERROR_CONFIG, "WALPOST_RELAY_SOURCE: relay.source is not UTF-8");
 }
