@@ -30,7 +30,6 @@ CREATE TABLE IF NOT EXISTS walpost.relay (
 CREATE TABLE IF NOT EXISTS walpost.backlog (
     slot  text    NOT NULL REFERENCES walpost.relay ON DELETE CASCADE,
     chunk bigint  NOT NULL,
-    size  integer NOT NULL,
     -- How many of the ids are settled. A finished chunk is deleted.
     done  integer NOT NULL DEFAULT 0,
     ids   text[]  NOT NULL,
@@ -139,6 +138,28 @@ BEGIN
         END IF;
         UPDATE walpost.relay SET fingerprint = is_now WHERE slot = slot_name;
     END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION walpost.advance(slot_name text, held_epoch bigint, done pg_lsn,
+                                           committing pg_lsn, counted bigint, server_time timestamptz)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM walpost.guard(slot_name, held_epoch);
+    UPDATE walpost.relay
+    SET done_lsn = done, commit_lsn = committing, ordinal = counted, done_time = server_time,
+        updated_at = now()
+    WHERE slot = slot_name;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION walpost.advance_backlog(slot_name text, held_epoch bigint,
+                                                   next_chunk bigint, open_chunk bigint, counted integer)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM walpost.guard(slot_name, held_epoch);
+    DELETE FROM walpost.backlog WHERE slot = slot_name AND chunk < next_chunk;
+    UPDATE walpost.backlog SET done = counted WHERE slot = slot_name AND chunk = open_chunk;
 END
 $$;
 
