@@ -20,9 +20,9 @@ static const struct option options[] = {
      "Send the four `__debezium.context` headers."},
     {"route_column", OPTION_TEXT, FIELD(route_column), "aggregatetype",
      "The text column that chooses the topic."},
-    {"route_regex", OPTION_TEXT, FIELD(route_regex), "(?<routedByValue>.*)",
+    {"route_regex", OPTION_TEXT, FIELD(route_regex), ROUTE_REGEX,
      "Matched against all of that column. A value that does not match is itself the topic."},
-    {"route_replacement", OPTION_TEXT, FIELD(route_replacement), "outbox.event.${routedByValue}",
+    {"route_replacement", OPTION_TEXT, FIELD(route_replacement), ROUTE_REPLACEMENT,
      "The topic, with `$1` or `${name}` for a group."},
     {"placements", OPTION_LIST, FIELD(placements), "",
      "More columns to send, each as `column:place` or `column:place:name`, comma separated. The "

@@ -3,6 +3,9 @@
 
 #include "config/option.h"
 
+#define ROUTE_REGEX "(?<routedByValue>.*)"
+#define ROUTE_REPLACEMENT "outbox.event.${routedByValue}"
+
 /* How Kafka Connect turns a value into bytes. */
 enum converter {
     CONVERTER_JSON_SCHEMA,
