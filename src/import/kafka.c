@@ -133,9 +133,6 @@ void import_kafka(struct draft *draft)
                           "the worker's file.");
     draft_set(draft, "kafka.compression.type",
               take_choice(draft, "compression.type", "none|gzip|snappy|lz4|zstd"));
-    /* librdkafka's default is lower than Java's, and would park what Debezium sends. */
-    const char *largest = take(draft, "max.request.size");
-    draft_set(draft, "kafka.message.max.bytes", largest ? largest : "1048576");
     (void)take_choice(draft, "partitioner.ignore.keys", "false");
 
     const char *protocol =
