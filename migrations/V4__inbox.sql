@@ -71,6 +71,8 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_claim (
     lanes      bigint[] NOT NULL,
     expires_at timestamptz NOT NULL
 );
+-- Neither compresses, and trying costs more than the rest of a claim.
+ALTER TABLE walpost.inbox_claim ALTER tokens SET STORAGE EXTERNAL, ALTER lanes SET STORAGE EXTERNAL;
 
 -- Where each partition is read from next. It commits with the rows, so it is lost only with them.
 CREATE TABLE IF NOT EXISTS walpost.inbox_offset (

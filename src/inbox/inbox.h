@@ -14,7 +14,8 @@
 /* Indexed WHERE is_processed. Other pollers leave processed_at empty. */
 #define INBOX_PROCESSED_TIME "coalesce(processed_at, received_at)"
 
-/* NOTIFY on this channel wakes processors. The payload is empty, or a table's sql_name. */
+/* NOTIFY on this channel wakes processors. The payload is the name of a table with new rows, or
+ * empty where rows may have become pending anywhere. */
 #define INBOX_CHANNEL "walpost_inbox"
 
 struct inbox {

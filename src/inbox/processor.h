@@ -7,9 +7,12 @@
 
 struct processor_options {
     /* Once this is true, which any thread may make it, the processor ends as soon as nothing is due
-     * or under way. Events that wait for a retry stay pending. */
+     * or under way. Retries more than inbox.poll_interval away stay pending. */
     atomic_bool until_idle;
 };
+
+/* Fails with ERROR_CONFIG where no handler is configured. */
+MUST_CHECK bool processor_check(const struct config *config, struct error *err);
 
 /* A task (service/service.h) whose argument is a struct processor_options. With relay.sink =
  * handlers it also settles the outbox rows. */

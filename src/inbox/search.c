@@ -1,0 +1,142 @@
+#include "inbox/search.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "inbox/plan.h"
+
+enum {
+    /* Rows do not commit in the order of their numbers, so the search starts this far back. Going
+     * further would wade through the index entries of processed rows, which stay until a vacuum. */
+    FLOOR_SLACK = 20000,
+    LEAST_WANTED = 32,
+    MOST_WANTED = 4 * PLAN_MAX_BATCH,
+    /* A stretch of the walk that finds nothing is followed by a rest this many times as long. */
+    WALK_REST = 4,
+};
+
+void search_wake(struct search *search)
+{
+    search->look_ms = 0;
+    search->lap_owed = true;
+}
+
+void search_restart(struct search *search)
+{
+    search->floor = 0;
+    search_wake(search);
+}
+
+void search_job_over(struct search *search, const struct job *job)
+{
+    search->floor = MIN(search->floor, job_item(job, 0)->sequence);
+    search_wake(search);
+}
+
+static bool must_walk(const struct search *search)
+{
+    return search->in_lap || (search->crowded && search->lap_owed);
+}
+
+int64_t search_due_ms(const struct search *search)
+{
+    return must_walk(search) ? MIN(search->look_ms, search->walk_ms) : search->look_ms;
+}
+
+bool search_is_idle(const struct search *search)
+{
+    return search->quiet && search->look_ms > 0 && !must_walk(search);
+}
+
+static int count_wanted(const struct search *search, struct room room)
+{
+    int most = room.workers * PLAN_MAX_BATCH;
+    for (const struct route *route = search->routes->all; route->handler; route++)
+        most += route->concurrency - route->running;
+    return MAX(MIN(search->wanted, most), LEAST_WANTED);
+}
+
+/* `hints` has lanes and counts as its first columns. `advanced` says that the same question would
+ * now get another answer. */
+static bool claim_hints(struct search *search, struct db *db, struct room room,
+                        const PGresult *hints, GPtrArray *jobs, bool *advanced, struct error *err)
+{
+    const char *lanes_and_counts[] = {db_text(hints, 0, 0), db_text(hints, 0, 1)};
+    *advanced = false;
+    if (lanes_and_counts[0] && !claim_lanes(db, search->inbox, search->routes, room,
+                                            lanes_and_counts, jobs, advanced, err))
+        return false;
+    int claimed = 0;
+    for (guint i = 0; i < jobs->len; i++)
+        claimed += (int)((struct job *)jobs->pdata[i])->items->len;
+    if (claimed > 0) {
+        search->wanted = CLAMP(2 * claimed, search->wanted / 2, MOST_WANTED);
+        *advanced = true;
+    }
+    return true;
+}
+
+static bool look_at_oldest(struct search *search, struct db *db, struct room room,
+                           const char *unwanted, GPtrArray *jobs, struct error *err)
+{
+    g_autoptr(PGresult) hints =
+        db_query(db, err, "SELECT * FROM walpost.inbox_oldest($1, $2, $3, $4)", search->inbox->name,
+                 number_text(count_wanted(search, room)).text, unwanted,
+                 number_text(search->floor ? search->floor - FLOOR_SLACK : INT64_MIN).text);
+    bool advanced = false;
+    if (!hints || !claim_hints(search, db, room, hints, jobs, &advanced, err))
+        return false;
+    for (guint i = 0; i < jobs->len; i++) {
+        int64_t first = job_item(jobs->pdata[i], 0)->sequence;
+        search->floor = i == 0 ? first : MIN(search->floor, first);
+    }
+    int64_t retry_ms = db_text(hints, 0, 3) ? db_number(hints, 0, 3) : -1;
+    search->crowded = db_bool(hints, 0, 2);
+    search->quiet = jobs->len == 0 && db_number(hints, 0, 4) == 0 &&
+                    (retry_ms < 0 || retry_ms > search->inbox->config->inbox.poll_interval_ms);
+    if (advanced && (search->crowded || jobs->len == 0))
+        search->look_ms = 0;
+    else
+        search->look_ms = retry_ms < 0 ? INT64_MAX : clock_ms() + retry_ms;
+    search->in_lap &= search->crowded;
+    return true;
+}
+
+static bool walk(struct search *search, struct db *db, struct room room, const char *unwanted,
+                 GPtrArray *jobs, struct error *err)
+{
+    if (!search->in_lap) {
+        search->lap_owed = false;
+        search->walk_from = INT64_MIN;
+    }
+    int64_t started_ms = clock_ms();
+    g_autoptr(GString) left = routes_left_types(search->routes);
+    g_autoptr(PGresult) hints =
+        db_query(db, err, "SELECT * FROM walpost.inbox_walk($1, $2, $3, $4, $5)",
+                 search->inbox->name, number_text(count_wanted(search, room)).text, unwanted,
+                 number_text(search->walk_from).text, left->str);
+    bool advanced = false;
+    if (!hints || !claim_hints(search, db, room, hints, jobs, &advanced, err))
+        return false;
+    search->in_lap = db_text(hints, 0, 2) != NULL;
+    search->walk_from = db_number(hints, 0, 2);
+    search->lap_owed |= advanced;
+    search->walk_ms = advanced ? 0 : clock_ms() + WALK_REST * (clock_ms() - started_ms + 1);
+    return true;
+}
+
+bool search_step(struct search *search, struct db *db, struct room room, GPtrArray *jobs,
+                 struct error *err)
+{
+    g_autoptr(GString) unwanted =
+        routes_unwanted_types(search->routes, room.workers > 0, room.bytes > 0);
+    /* The walk follows each look that found nothing, so that a stream of wake-ups cannot starve it.
+     */
+    if (search->look_ms <= clock_ms()) {
+        if (!look_at_oldest(search, db, room, unwanted->str, jobs, err))
+            return false;
+        if (jobs->len > 0 || search->look_ms == 0)
+            return true;
+    }
+    return !must_walk(search) || clock_ms() < search->walk_ms ||
+           walk(search, db, room, unwanted->str, jobs, err);
+}

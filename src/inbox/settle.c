@@ -1,0 +1,108 @@
+#include "inbox/settle.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "db/sql.h"
+
+enum {
+    RETRY_LOG_GAP_MS = 100
+};
+
+bool settle_release(struct db *db, struct job *const *jobs, size_t count, bool *held,
+                    struct error *err)
+{
+    g_autoptr(GString) claims = g_string_new("{}");
+    for (size_t i = 0; i < count; i++) {
+        sql_array_add(claims, slice_of(jobs[i]->claim));
+        held[i] = false;
+    }
+    g_autoptr(PGresult) released =
+        db_query(db, err,
+                 "DELETE FROM walpost.inbox_claim WHERE id = ANY ($1::uuid[])"
+                 " RETURNING array_position($1, id)",
+                 claims->str);
+    for (int row = 0; released && row < PQntuples(released); row++)
+        held[db_number(released, row, 0) - 1] = true;
+    return released != NULL;
+}
+
+static bool settle_outbox(struct db *db, const struct outbox *outbox, const PGresult *finished,
+                          struct error *err)
+{
+    g_autoptr(GString) sent = g_string_new("{}");
+    g_autoptr(GString) failed = g_string_new("{}");
+    for (int row = 0; row < PQntuples(finished); row++)
+        sql_array_add(db_bool(finished, row, 1) ? sent : failed, db_slice(finished, row, 0));
+    return outbox_settle_sent(db, outbox, sent, err) &&
+           outbox_settle_failed(db, outbox, failed, err);
+}
+
+bool settle_record(struct db *db, const struct tables *tables, struct job *const *jobs,
+                   size_t count, struct error *err)
+{
+    static const char *const fate_names[] = {
+        [FATE_DONE] = "done",     [FATE_RETRY] = "retry", [FATE_DEAD] = "dead",
+        [FATE_PARKED] = "parked", [FATE_ALONE] = "alone",
+    };
+    g_autoptr(GString) tokens = g_string_new("{}");
+    g_autoptr(GString) fates = g_string_new("{}");
+    g_autoptr(GString) errors = g_string_new("{}");
+    g_autoptr(GString) delays = g_string_new("{}");
+    for (size_t i = 0; i < count; i++) {
+        for (guint n = 0; n < jobs[i]->items->len; n++) {
+            const struct item *item = job_item(jobs[i], n);
+            if (item->fate == FATE_NONE)
+                continue;
+            sql_array_add(tokens, slice_of(item->token));
+            sql_array_add(fates, slice_of(fate_names[item->fate]));
+            sql_array_add(errors, slice_of(item->error));
+            sql_array_add(
+                delays,
+                slice_of(item->fate == FATE_RETRY ? number_text(item->delay_ms).text : NULL));
+        }
+    }
+    const struct outbox *outbox = tables->outbox;
+    g_autoptr(PGresult) finished = db_query(
+        db, err, "SELECT * FROM walpost.inbox_settle($1, $2, $3, $4, $5, $6)", tables->inbox->name,
+        tokens->str, fates->str, errors->str, delays->str, outbox ? outbox->source : NULL);
+    if (!finished)
+        return FAIL_PREFIX(err, "could not mark rows of %s", tables->inbox->name);
+    return !outbox || settle_outbox(db, outbox, finished, err);
+}
+
+static void log_fate(const struct item *item)
+{
+    struct route *route = item->route;
+    const char *why = item->error_quotes_data
+                          ? "a data exception, whose text is in the row's last_error"
+                          : item->error;
+    if (item->fate == FATE_PARKED) {
+        log_error("event %s is dead: %s", item->token,
+                  why ? why : "its worker died on its last attempt");
+    } else if (item->fate == FATE_DEAD) {
+        log_error("event %s is dead after attempt %s of handler \"%s\": %s", item->token,
+                  number_text(item->attempts + 1).text, route->handler->name, why);
+    } else if (item->fate == FATE_RETRY) {
+        bool quiet = clock_ms() < route->quiet_until_ms;
+        if (!quiet)
+            route->quiet_until_ms = clock_ms() + RETRY_LOG_GAP_MS;
+        log_write(quiet ? LOG_DEBUG : LOG_WARNING,
+                  "handler \"%s\" failed on event %s, attempt %s, retrying in %s: %s",
+                  route->handler->name, item->token, number_text(item->attempts + 1).text,
+                  duration_text(item->delay_ms).text, why);
+    }
+}
+
+void settle_report(const struct job *job)
+{
+    for (guint i = 0; i < job->items->len; i++) {
+        const struct item *item = job_item(job, i);
+        const struct route *route = item->route;
+        if (!route->outcomes[item->fate])
+            continue;
+        metric_add(route->outcomes[item->fate], 1);
+        if (route->durations && item->fate != FATE_PARKED)
+            metric_observe(route->durations, job->cost_us, 1);
+        log_fate(item);
+    }
+}
