@@ -30,6 +30,7 @@ CREATE TABLE IF NOT EXISTS walpost.relay (
 CREATE TABLE IF NOT EXISTS walpost.backlog (
     slot  text    NOT NULL REFERENCES walpost.relay ON DELETE CASCADE,
     chunk bigint  NOT NULL,
+    size  integer NOT NULL,
     -- How many of the ids are settled. A finished chunk is deleted.
     done  integer NOT NULL DEFAULT 0,
     ids   text[]  NOT NULL,
@@ -115,6 +116,69 @@ RETURNS text LANGUAGE sql IMMUTABLE AS $$
             THEN format('table %s was renamed, and wal2json follows it by name', outbox)
         ELSE format('publication %I was altered', publication)
     END
+$$;
+
+-- Makes the publication for pgoutput, or adds the table to one that walpost made. Publishing updates
+-- too would make them fail on a table that has no replica identity.
+CREATE OR REPLACE PROCEDURE walpost.publish(publication name, outbox regclass)
+LANGUAGE plpgsql AS $$
+DECLARE
+    existing oid := (SELECT oid FROM pg_publication WHERE pubname = publication);
+BEGIN
+    IF existing IS NULL THEN
+        EXECUTE format('CREATE PUBLICATION %I FOR TABLE %s'
+                       ' WITH (publish = ''insert'', publish_via_partition_root)', publication, outbox);
+        EXECUTE format('COMMENT ON PUBLICATION %I IS ''made by walpost''', publication);
+    ELSIF obj_description(existing, 'pg_publication') = 'made by walpost' AND NOT EXISTS (
+        SELECT FROM pg_publication_rel WHERE prpubid = existing AND prrelid = outbox)
+    THEN
+        EXECUTE format('ALTER PUBLICATION %I ADD TABLE %s', publication, outbox);
+    END IF;
+END
+$$;
+
+-- Starts a relay's record anew, before its slot is made.
+CREATE OR REPLACE FUNCTION walpost.enlist(slot_name text, table_name text, plugin_name text,
+    publication_name text, rows_owed text, is_adopted boolean, cluster_id text, timeline_id integer)
+RETURNS void LANGUAGE sql AS $$
+    INSERT INTO walpost.relay AS r
+        (slot, outbox, plugin, publication, owed, adopted, system_id, timeline, fingerprint)
+    VALUES (slot_name, table_name, plugin_name, publication_name, rows_owed, is_adopted, cluster_id,
+            timeline_id, walpost.fingerprint(table_name, publication_name))
+    ON CONFLICT (slot) DO UPDATE
+    SET (outbox, plugin, publication, owed, adopted, system_id, timeline, fingerprint) =
+        (table_name, plugin_name, publication_name, rows_owed, is_adopted, cluster_id, timeline_id,
+         excluded.fingerprint),
+        done_lsn = DEFAULT, commit_lsn = DEFAULT, ordinal = DEFAULT, epoch = r.epoch + 1
+$$;
+
+-- Ends the transaction that lists the backlog. From here on the slot answers for every insert.
+CREATE OR REPLACE FUNCTION walpost.listed(slot_name text) RETURNS void LANGUAGE sql AS $$
+    UPDATE walpost.relay SET owed = NULL, done_lsn = s.confirmed_flush_lsn, done_time = now()
+    FROM pg_replication_slots s WHERE slot = $1 AND s.slot_name = $1 AND owed IS NOT NULL;
+    -- Positions from before a restore mean nothing here.
+    DELETE FROM walpost.waypoint
+    WHERE slot = $1 AND lsn > (SELECT done_lsn FROM walpost.relay WHERE slot = $1);
+$$;
+
+-- Notes where the relay is, and returns how far the replay slot may follow: to where the relay was
+-- `keep` ago, or to `most_bytes` behind the end of the WAL, but never past the relay.
+CREATE OR REPLACE FUNCTION walpost.pass_waypoint(slot_name text, keep interval, most_bytes bigint)
+RETURNS pg_lsn LANGUAGE plpgsql AS $$
+DECLARE
+    relay_lsn pg_lsn := (SELECT done_lsn FROM walpost.relay WHERE slot = slot_name);
+    aged_at timestamptz := (SELECT max(at) FROM walpost.waypoint
+                            WHERE slot = slot_name AND at <= now() - keep);
+    cap bigint := greatest(pg_current_wal_lsn() - '0/0' - most_bytes, 0);
+BEGIN
+    INSERT INTO walpost.waypoint
+    SELECT slot_name, now(), relay_lsn WHERE NOT EXISTS (
+        SELECT FROM walpost.waypoint WHERE slot = slot_name AND at > now() - keep / 100);
+    DELETE FROM walpost.waypoint WHERE slot = slot_name AND at < aged_at;
+    RETURN least(relay_lsn, greatest(
+        (SELECT lsn FROM walpost.waypoint WHERE slot = slot_name AND at = aged_at),
+        (to_hex(cap >> 32) || '/' || to_hex(cap & 4294967295))::pg_lsn));
+END
 $$;
 
 -- Begins every transaction in which a relay settles events. It fails for a relay that has been

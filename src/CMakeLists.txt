@@ -37,10 +37,11 @@ layer(outbox format)
 layer(cleanup outbox)
 layer(inbox kafka outbox PkgConfig::curl)
 layer(relay kafka outbox inbox)
+layer(setup relay)
 layer(import format kafka)
 layer(ops relay cleanup)
 layer(service ops PkgConfig::event)
-layer(commands service import)
+layer(commands service setup import)
 
 target_compile_definitions(base PUBLIC WALPOST_VERSION="${PROJECT_VERSION}")
 

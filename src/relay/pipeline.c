@@ -115,7 +115,7 @@ static void judge_refusal(struct pipeline *pipeline, uint64_t ticket)
     /* Encoding again finds the topic, which spares every other event a copy of it. */
     bool encoded G_GNUC_UNUSED =
         encoder_encode(pipeline->encoder, parcel->row, parcel->origin, &event, &record, &failure);
-    if (plan->choose)
+    if (plan->choose && !plan->dry_run)
         plan->choose(plan->context, &event, &record);
     if (record.topic.data)
         parcel->topic = g_utf8_make_valid(record.topic.data, (gssize)record.topic.size);

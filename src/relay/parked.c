@@ -1,0 +1,77 @@
+#include "relay/parked.h"
+
+#include "base/stop.h"
+#include "base/text.h"
+#include "db/sql.h"
+#include "relay/chunks.h"
+#include "relay/pipeline.h"
+#include "relay/site.h"
+#include "relay/source_table.h"
+
+static char *chunks_of_parked(const char *slot, char *const *ids)
+{
+    g_autoptr(GString) wanted = g_string_new("{}");
+    for (char *const *id = ids; id && *id; id++)
+        sql_array_add(wanted, slice_of(*id));
+    g_autofree char *literal = sql_literal(wanted->str);
+    g_autofree char *rows = g_strdup_printf(
+        "SELECT number AS id, octet_length(column_values::text) AS bytes FROM walpost.parked"
+        " WHERE slot = '%s' AND (%s OR event_id = ANY (%s))",
+        slot, ids ? "false" : "true", literal);
+    return chunks_query(rows, "id");
+}
+
+static char *rows_query(const struct outbox *outbox)
+{
+    const struct column *id = outbox_column(outbox, outbox->layout.id);
+    GString *sql = g_string_new("SELECT ");
+    for (int i = 0; i < outbox->table->column_count; i++) {
+        g_autofree char *name = sql_literal(outbox_column(outbox, i)->name);
+        /* Unlike a cast, format() prints a value as the stream does. */
+        g_string_append_printf(sql,
+                               "CASE WHEN o.%1$s IS NULL"
+                               " THEN p.column_values[array_position(p.column_names, %2$s)]"
+                               " WHEN num_nonnulls(o.%3$s) = 1 THEN format('%%s', o.%3$s) END, ",
+                               id->sql_name, name, outbox_column(outbox, i)->sql_name);
+    }
+    g_string_append_printf(
+        sql,
+        "u.place, p.number, p.commit_lsn FROM unnest($1::bigint[]) WITH ORDINALITY"
+        " u (number, place) JOIN walpost.parked p ON p.number = u.number"
+        " LEFT JOIN %s o ON o.%s = p.event_id::%s ORDER BY u.place",
+        outbox->table->sql_name, id->sql_name, id->sql_type);
+    return g_string_free(sql, FALSE);
+}
+
+/* The ledger then parks the refused ones again: over their old entry, if they have an id. */
+static bool unpark(void *outbox, struct db *db, const struct batch *batch, struct error *err)
+{
+    g_autoptr(GString) numbers = g_string_new("{}");
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct parcel *parcel = batch->parcels[i];
+        if (!parcel->refusal || !parcel->row[((struct outbox *)outbox)->layout.id].data)
+            sql_array_add(numbers, slice_of(number_text(parcel->tag).text));
+    }
+    return db_exec(db, err, "DELETE FROM walpost.parked WHERE number = ANY ($1)", numbers->str);
+}
+
+bool parked_retry(const struct config *config, char *const *ids, struct parked_outcome *outcome,
+                  struct error *err)
+{
+    GUARD(site_close) struct site *site = site_open(config, err);
+    if (!site || !site_load(site, err))
+        return false;
+    g_autofree char *chunks = chunks_of_parked(site->state.name, ids);
+    g_autofree char *rows = rows_query(site->outbox);
+    struct table_plan table = {site->outbox, "retry", chunks, rows, {0}, unpark, site->outbox};
+    GUARD(source_close) struct source *source = source_table_open(&table, db_until_stop, NULL, err);
+    if (!source)
+        return false;
+    struct pipeline_plan plan = {site->outbox, {site->db, site->outbox, site->state.name}};
+    GUARD(pipeline_free) struct pipeline *pipeline = pipeline_new(&plan, err);
+    if (!pipeline || !pipeline_run(pipeline, source, err))
+        return false;
+    struct tally tally = pipeline_tally(pipeline);
+    *outcome = (struct parked_outcome){tally.published, tally.refused};
+    return !stop_requested() || FAIL(err, ERROR_FAILED, "stopped before the end");
+}

@@ -1,0 +1,181 @@
+#include "relay/provision.h"
+
+#include "base/clock.h"
+#include "base/health.h"
+#include "base/stop.h"
+#include "base/text.h"
+#include "db/sql.h"
+#include "relay/chunks.h"
+#include "relay/preflight.h"
+#include "relay/trail.h"
+
+const char *backfill_name(enum backfill rows)
+{
+    return (const char *const[]){
+        [BACKFILL_PENDING] = "pending", [BACKFILL_ALL] = "all", [BACKFILL_NONE] = "none"}[rows];
+}
+
+/* A wait with no time limit, which says after a while what it is for. */
+struct patience {
+    const char *reason;
+    int64_t tell_ms;
+};
+
+static bool keep_waiting(void *pointer)
+{
+    struct patience *patience = pointer;
+    health_beat(health_get("relay"));
+    if (clock_ms() >= patience->tell_ms) {
+        log_info("%s", patience->reason);
+        patience->tell_ms = clock_ms() + 60000;
+    }
+    return !stop_requested();
+}
+
+static PGresult *query_patiently(struct db *db, const char *sql, const char *reason,
+                                 struct error *err)
+{
+    struct db usual = *db;
+    struct patience patience = {reason, clock_ms() + 3000};
+    db->timeout_ms = 0;
+    db->keep_waiting = keep_waiting;
+    db->context = &patience;
+    PGresult *result = db_query(db, err, sql);
+    db->timeout_ms = usual.timeout_ms;
+    db->keep_waiting = usual.keep_waiting;
+    db->context = usual.context;
+    return result;
+}
+
+bool provision_lock(struct site *site, struct error *err)
+{
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT pg_advisory_lock(hashtext('walpost.slot'), hashtext('%s'))", site->names.slot);
+    return db_discard(
+        query_patiently(site->db, sql, "waiting for another process that sets the slot up", err));
+}
+
+bool provision_unlock(struct site *site, struct error *err)
+{
+    return db_exec(site->db, err, "SELECT pg_advisory_unlock_all()");
+}
+
+bool provision_record(struct site *site, const char *plugin, const char *publication,
+                      enum backfill owed, bool adopted, struct error *err)
+{
+    struct db *db = site->db;
+    return db_begin(db, err) &&
+           db_exec(db, err, "SELECT walpost.enlist($1, $2, $3, $4, $5, $6, $7, $8)",
+                   site->names.slot, site->outbox->table->sql_name, plugin, publication,
+                   backfill_name(owed), adopted ? "true" : "false", site->history.system_id,
+                   number_text(site->history.timeline).text) &&
+           db_commit(db, err) && site_reread(site, err);
+}
+
+char *provision_list_sql(const struct outbox *outbox, const char *slot, enum backfill rows)
+{
+    g_autofree char *condition =
+        g_strdup_printf("%s AND NOT EXISTS (SELECT FROM walpost.parked p WHERE p.slot = '%s'"
+                        " AND p.event_id = o.%s::text)",
+                        rows == BACKFILL_ALL    ? "true"
+                        : rows == BACKFILL_NONE ? "false"
+                                                : outbox->is_pending,
+                        slot, outbox_column(outbox, outbox->layout.id)->sql_name);
+    g_autofree char *chunks = chunks_of_outbox(outbox, condition);
+    return g_strdup_printf(
+        "WITH listed AS (INSERT INTO walpost.backlog (slot, chunk, size, ids)\n"
+        "  SELECT '%1$s', chunk + (SELECT coalesce(max(chunk), 0) FROM walpost.backlog"
+        " WHERE slot = '%1$s'), cardinality(ids), ids\n  FROM (%2$s) chunks RETURNING size)\n"
+        "SELECT sum(size) AS older_rows FROM listed",
+        slot, chunks);
+}
+
+static bool list_rows(struct site *site, enum backfill rows, int64_t *listed, struct error *err)
+{
+    g_autofree char *sql = provision_list_sql(site->outbox, site->names.slot, rows);
+    g_autoptr(PGresult) result =
+        query_patiently(site->db, sql, "listing the rows that are older than the slot", err);
+    if (!result)
+        return FAIL_PREFIX(err, "could not list the rows of %s", site->outbox->table->sql_name);
+    *listed = db_number(result, 0, 0);
+    return true;
+}
+
+bool provision_list(struct site *site, enum backfill rows, struct error *err)
+{
+    int64_t listed = 0;
+    return list_rows(site, rows, &listed, err);
+}
+
+/* `snapshot` may be NULL. */
+static bool pay_debt(struct site *site, const char *snapshot, int64_t *listed, struct error *err)
+{
+    enum backfill rows = BACKFILL_PENDING;
+    while (strcmp(backfill_name(rows), site->state.owed) != 0)
+        rows++;
+    g_autofree char *literal = sql_literal(snapshot);
+    g_autofree char *begin =
+        g_strconcat("BEGIN ISOLATION LEVEL REPEATABLE READ;",
+                    snapshot ? "SET TRANSACTION SNAPSHOT " : NULL, literal, NULL);
+    bool ok = db_exec(site->db, err, begin) && db_exec(site->db, err, "SET LOCAL jit = off") &&
+              list_rows(site, rows, listed, err) &&
+              db_exec(site->db, err, "SELECT walpost.listed($1)", site->names.slot) &&
+              db_commit(site->db, err);
+    if (!ok)
+        db_rollback(site->db);
+    return ok;
+}
+
+bool provision_slot(struct site *site, int64_t *listed, struct error *err)
+{
+    const struct state *state = &site->state;
+    g_autoptr(PGresult) made = NULL;
+    if (!state->slot.exists) {
+        g_autofree char *create =
+            slot_create_command(state->name, state->plugin, PQserverVersion(site->db->conn));
+        made = query_patiently(site->replication, create,
+                               "making the slot waits for the open transactions to end", err);
+        if (!made)
+            return FAIL_PREFIX(err, "could not make slot \"%s\"", state->name);
+    }
+    struct error later;
+    if (!pay_debt(site, made ? db_text(made, 0, 2) : NULL, listed, err)) {
+        if (made && !state_drop_slot(site->db, state->name, &later))
+            log_failure(LOG_WARNING, &later);
+        return false;
+    }
+    if (!trail_ensure(site->db, site->config, &site->names, &later))
+        log_failure(LOG_WARNING, &later);
+    return site_reread(site, err);
+}
+
+bool provision_heal(struct site *site, enum backfill rows, struct error *err)
+{
+    struct state old = site->state;
+    const struct table *table = site->outbox->table;
+    const char *publication = *old.publication ? old.publication : NULL;
+    int64_t listed = 0;
+    struct slot trail;
+    if (!preflight_table(site->db, table, old.plugin, err) ||
+        (publication && !preflight_publication(site->db, table, publication, err)) ||
+        !preflight_free_slots(site->db, !old.slot.exists, err) ||
+        !state_drop_slot(site->db, old.name, err) ||
+        !provision_record(site, old.plugin, publication, rows, false, err) ||
+        !provision_slot(site, &listed, err) ||
+        !state_read_slot(site->db, site->names.replay_slot, &trail, err))
+        return false;
+
+    lsn_t from = old.position.done_lsn;
+    lsn_t to = site->state.position.done_lsn;
+    log_warning("made slot \"%s\" anew after a gap from %s to %s; publishing %s rows of %s: %s",
+                old.name, lsn_text(from).text, lsn_text(to).text, backfill_name(rows),
+                table->sql_name, number_text(listed).text);
+    if (trail.exists && !trail.invalidated && trail.confirmed_lsn <= from && from < to)
+        log_warning("rows deleted since are gone, unless `walpost replay --from %s --to %s` is run "
+                    "within replay.window",
+                    lsn_text(from).text, lsn_text(to).text);
+    else
+        log_warning(
+            "rows deleted since are gone, as `walpost replay --from` no longer reaches them");
+    return true;
+}

@@ -1,0 +1,172 @@
+/* Everything up to the moment at which this process may stream. flow.c does the rest. */
+#include "relay/relay.h"
+
+#include "base/stop.h"
+#include "base/text.h"
+#include "outbox/encoder.h"
+#include "relay/flow.h"
+#include "relay/preflight.h"
+#include "relay/provision.h"
+
+enum {
+    STANDBY_POLL_MS = 400
+};
+
+static bool check_setup(struct site *site, struct error *err)
+{
+    if (!site_load(site, err))
+        return false;
+    GUARD(encoder_free) struct encoder *encoder = encoder_new(site->outbox, err);
+    return encoder && site_connect(site, err) && preflight_asynchronous(site->db, err) &&
+           preflight_privileges(site->db, site->outbox, err);
+}
+
+static bool is_past_the_end(const struct relay_job *job, const struct state *state)
+{
+    return job->until_lsn && state->slot.confirmed_lsn > job->until_lsn &&
+           state->position.done_lsn > job->until_lsn;
+}
+
+/* Returns when the slot is free, the holder has done this job's work, or a stop is requested. */
+static bool stand_by(struct relay_job *job, struct site *site, struct health *health,
+                     struct error *err)
+{
+    const struct state *state = &site->state;
+    g_clear_pointer(&site->replication, db_close);
+    for (int polls = 1; state->slot.holder && !is_past_the_end(job, state); polls++) {
+        /* The holder may be the last session's own walsender, on its way out. */
+        if (job->recovering && polls == 8) {
+            error_set(err, ERROR_OPERATOR, "slot \"%s\" is in use by process %d", state->name,
+                      state->slot.holder);
+            return FAIL_HINT(err, "stop the relays first");
+        }
+        if (!job->recovering && polls == 2) {
+            log_info("standby: slot \"%s\" is in use by process %d; waiting to take over",
+                     state->name, state->slot.holder);
+            health_standby(health);
+        }
+        health_beat(health);
+        if (!stop_sleep_ms(polls == 1 ? STANDBY_POLL_MS / 4 : STANDBY_POLL_MS))
+            return true;
+        if (!(job->until_lsn ? site_reread(site, err)
+                             : state_read_slot(site->db, state->name, &site->state.slot, err)))
+            return false;
+    }
+    return true;
+}
+
+static bool mend(struct relay_job *job, struct site *site, struct error *err)
+{
+    int64_t listed = 0;
+    bool whole = continuity_check(&site->state, &site->history, err);
+    if (whole && !job->gap_seen)
+        return !*site->state.owed || provision_slot(site, &listed, err);
+    if (!job->heals)
+        return false;
+    if (!whole)
+        log_warning("%s", err->text);
+    if (!provision_heal(site, job->rows, err))
+        return false;
+    job->healed = true;
+    job->gap_seen = job->relists = false;
+    return true;
+}
+
+/* Leaves a slot that is sound and owes nothing, or one that another process has taken meanwhile. */
+static bool prepare_slot(struct relay_job *job, struct site *site, struct error *err)
+{
+    if (!*site->state.owed && !job->gap_seen && continuity_check(&site->state, &site->history, err))
+        return true;
+    return provision_lock(site, err) && site_reread(site, err) &&
+           (site->state.slot.holder || mend(job, site, err)) && provision_unlock(site, err);
+}
+
+/* The stream's own complaint about a gap, such as a missing publication, says less than this. */
+static void explain_failure(struct relay_job *job, struct error *err)
+{
+    struct error gap;
+    GUARD(site_close) struct site *site = site_open(job->config, &gap);
+    if (!site || !site_reread(site, &gap))
+        return;
+    if (!continuity_check(&site->state, NULL, &gap)) {
+        *err = gap;
+    } else if (err->kind == ERROR_GAP) {
+        continuity_explain(site->state.position.done_lsn, err);
+        job->gap_seen = true;
+    }
+    if (err->kind == ERROR_GAP && job->heals)
+        err->kind = ERROR_TRANSIENT;
+}
+
+static bool take_slot(struct relay_job *job, struct site *site, struct health *health, bool *done,
+                      struct error *err)
+{
+    if (!check_setup(site, err) ||
+        (job->until_now && !job->until_lsn && !state_now(site->db, &job->until_lsn, err)) ||
+        (!site->state.slot.holder && !prepare_slot(job, site, err)))
+        return false;
+    if (site->state.slot.holder) {
+        bool ok = stand_by(job, site, health, err);
+        *done = site->state.slot.holder != 0;
+        return ok;
+    }
+    if (job->relists && !provision_list(site, job->rows, err))
+        return false;
+    job->relists = false;
+    *done = true;
+    if (flow_run(job, site, health, err))
+        return true;
+    if (err->kind == ERROR_GAP || err->kind == ERROR_OPERATOR)
+        explain_failure(job, err);
+    return false;
+}
+
+bool relay_session(void *job, struct health *health, struct error *err)
+{
+    /* A standby looks at everything afresh before it takes over. */
+    for (bool done = false; !done;) {
+        GUARD(site_close) struct site *site = site_open(((struct relay_job *)job)->config, err);
+        if (!site || !take_slot(job, site, health, &done, err))
+            return false;
+    }
+    return true;
+}
+
+static bool recover_once(struct relay_job *job, struct error *err)
+{
+    struct health *health = health_get("relay");
+    job->until_lsn = 0;
+    bool ok = relay_session(job, health, err) || (job->gap_seen && relay_session(job, health, err));
+    if (!stop_requested())
+        return ok;
+    error_set(err, ERROR_FAILED, "stopped before the end");
+    return FAIL_HINT(err, "run `walpost recover` again");
+}
+
+static bool rows_have_a_status(const struct config *config, bool *has, struct error *err)
+{
+    GUARD(site_close) struct site *site = site_open(config, err);
+    if (!site || !site_load(site, err))
+        return false;
+    *has = site->outbox->after_publish != AFTER_KEEP;
+    return true;
+}
+
+bool relay_recover(const struct config *config, enum backfill rows, struct error *err)
+{
+    struct relay_job job = {config, .until_now = true, .heals = true, .recovering = true,
+                            .rows = rows};
+    bool pending_means_unsent = false;
+    if (!rows_have_a_status(config, &pending_means_unsent, err) || !recover_once(&job, err))
+        return false;
+    if (!job.healed) {
+        /* A sound slot is kept. It was drained first, so what is pending now did not come by it. */
+        log_info("there is no gap, so the slot stays");
+        job.relists = rows == BACKFILL_ALL || pending_means_unsent;
+        if (job.relists && !recover_once(&job, err))
+            return false;
+    }
+    log_info("recovered: published %s events and parked %s", number_text(job.published).text,
+             number_text(job.parked).text);
+    return true;
+}

@@ -1,0 +1,192 @@
+#include "relay/replay.h"
+
+#include "base/progress.h"
+#include "base/stop.h"
+#include "base/text.h"
+#include "db/moment.h"
+#include "db/sql.h"
+#include "relay/chunks.h"
+#include "relay/pipeline.h"
+#include "relay/preflight.h"
+#include "relay/site.h"
+#include "relay/source_slot.h"
+#include "relay/source_table.h"
+
+#include <stdio.h>
+
+struct run {
+    struct replay *replay;
+    struct site *site;
+    char slot[64];
+    struct source *source;
+    struct pipeline *pipeline;
+    struct progress progress;
+};
+
+static bool has_id(char *const *ids, struct slice id)
+{
+    for (; *ids; ids++) {
+        if (id.size == strlen(*ids) && (slice_is(id, *ids) || g_uuid_string_is_valid(*ids)) &&
+            g_ascii_strncasecmp(id.data, *ids, id.size) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void print_field(struct slice text, char end)
+{
+    for (size_t i = 0; i < text.size; i++)
+        (void)putchar(g_ascii_iscntrl(text.data[i]) ? '?' : text.data[i]);
+    (void)putchar(end);
+}
+
+static bool choose(void *pointer, const struct event *event, struct record *record)
+{
+    const struct replay *replay = ((struct run *)pointer)->replay;
+    if ((replay->topics && !globs_match(replay->topics, record->topic)) ||
+        (replay->types && !globs_match(replay->types, event->type)) ||
+        (replay->ids && !has_id(replay->ids, event->id)))
+        return false;
+    if (replay->to_topic)
+        record->topic = slice_of(replay->to_topic);
+    if (replay->dry_run) {
+        print_field(event->id, '\t');
+        print_field(record->topic, '\t');
+        print_field(event->type, '\n');
+    }
+    return true;
+}
+
+/* A server that shuts down closes the ordinary connection, and then waits for the stream. */
+static bool tend_stream(void *pointer, struct error *err)
+{
+    struct run *run = pointer;
+    progress_show(&run->progress, pipeline_tally(run->pipeline).published);
+    return db_check(run->site->db, err) && source_slot_tend(run->source, err);
+}
+
+/* A temporary slot ends with its connection, however this process ends. */
+static bool copy_slot(struct run *run, struct slot *copy, struct error *err)
+{
+    struct site *site = run->site;
+    struct slot trail;
+    if (!state_read_slot(site->db, site->names.replay_slot, &trail, err))
+        return false;
+    bool trails = trail.exists && !trail.invalidated;
+    if (!trails && (!site->state.slot.exists || site->state.slot.invalidated)) {
+        error_set(err, ERROR_FAILED, "no slot is left to replay from");
+        return FAIL_HINT(err, "`walpost replay --since` reads the table instead");
+    }
+    g_snprintf(run->slot, sizeof run->slot, "walpost_replaying_%d",
+               PQbackendPID(site->replication->conn));
+    g_autofree char *sql =
+        g_strdup_printf("SELECT pg_copy_logical_replication_slot('%s', '%s', true)",
+                        trails ? site->names.replay_slot : site->names.slot, run->slot);
+    return preflight_free_slots(site->db, 1, err) && db_exec(site->replication, err, sql) &&
+           state_read_slot(site->db, run->slot, copy, err);
+}
+
+static struct source *open_wal(struct run *run, struct error *err)
+{
+    struct site *site = run->site;
+    const struct replay *replay = run->replay;
+    struct slot copy;
+    lsn_t now = 0;
+    if (!site_connect(site, err) || !preflight_asynchronous(site->db, err) ||
+        !state_now(site->db, &now, err) || !copy_slot(run, &copy, err))
+        return NULL;
+    if (replay->from_lsn > now) {
+        error_set(err, ERROR_FAILED, "%s lies in the future: the WAL ends at %s",
+                  lsn_text(replay->from_lsn).text, lsn_text(now).text);
+        return NULL;
+    }
+    if (replay->from_lsn < copy.confirmed_lsn) {
+        error_set(err, ERROR_FAILED,
+                  "cannot replay from %s: the WAL kept for replays reaches back to %s",
+                  lsn_text(replay->from_lsn).text, lsn_text(copy.confirmed_lsn).text);
+        error_hint(err, "start there, or read the table with --since; replay.window and "
+                        "replay.max_wal say how much is kept");
+        return NULL;
+    }
+    struct slot_plan plan = {site->outbox,     run->slot,
+                             copy.plugin,      site->state.publication,
+                             replay->from_lsn, replay->to_lsn ? MIN(replay->to_lsn, now) : now,
+                             G_MAXINT};
+    return source_slot_open(site->replication, site->db, &plan, err);
+}
+
+static bool check_reach(const struct site *site, const char *since, struct error *err)
+{
+    const char *table = site->outbox->table->sql_name;
+    if (site->outbox->after_publish == AFTER_DELETE) {
+        error_set(err, ERROR_FAILED, "%s keeps no published row: relay.after_publish is delete",
+                  table);
+        return FAIL_HINT(err, "`walpost replay --from` reads the WAL instead");
+    }
+    g_autoptr(PGresult) swept = db_query(
+        site->db, err, "SELECT before FROM walpost.swept WHERE outbox = $1 AND before > $2", table,
+        since);
+    if (!swept || PQntuples(swept) == 0)
+        return swept != NULL;
+    error_set(err, ERROR_FAILED, "cannot replay since %s: after clean-up, %s reaches back to %s",
+              since, table, db_text(swept, 0, 0));
+    return FAIL_HINT(err, "start there; cleanup.outbox_retention says how much is kept");
+}
+
+static struct source *open_table(struct run *run, struct error *err)
+{
+    struct site *site = run->site;
+    const struct outbox *outbox = site->outbox;
+    const struct column *time =
+        outbox->layout.time < 0 ? NULL : outbox_column(outbox, outbox->layout.time);
+    if (!time || (time->type != TYPE_TIMESTAMPTZ && time->type != TYPE_TIMESTAMP &&
+                  time->type != TYPE_DATE)) {
+        error_set(err, ERROR_CONFIG, "--since needs a timestamp in outbox.time_column");
+        return NULL;
+    }
+    const char *end = run->replay->before ? run->replay->before : "infinity";
+    g_autofree char *since = moment_parse(site->db, "--since", run->replay->since, err);
+    g_autofree char *before = since ? moment_parse(site->db, "--before", end, err) : NULL;
+    if (!before || !check_reach(site, since, err))
+        return NULL;
+    g_autofree char *condition =
+        g_strdup_printf("o.%1$s >= '%2$s'::timestamptz AND o.%1$s < '%3$s'::timestamptz",
+                        time->sql_name, since, before);
+    g_autofree char *chunks = chunks_of_outbox(outbox, condition);
+    g_autofree char *rows = chunks_rows_query(outbox);
+    return source_table_open(&(struct table_plan){outbox, "replay", chunks, rows}, db_until_stop,
+                             NULL, err);
+}
+
+bool replay_run(const struct config *config, struct replay *replay, struct error *err)
+{
+    GUARD(site_close) struct site *site = site_open(config, err);
+    if (!site || !site_load(site, err))
+        return false;
+    struct run run = {replay, site, .progress = {.what = "replay"}};
+    GUARD(source_close)
+    struct source *source = replay->since ? open_table(&run, err) : open_wal(&run, err);
+    struct pipeline_plan plan = {site->outbox,
+                                 .on_refusal = REFUSAL_IS_LOGGED,
+                                 .dry_run = replay->dry_run,
+                                 .choose = choose,
+                                 .tend = replay->since ? NULL : tend_stream,
+                                 .context = &run};
+    GUARD(pipeline_free) struct pipeline *pipeline = source ? pipeline_new(&plan, err) : NULL;
+    if (!pipeline)
+        return false;
+    run.source = source;
+    run.pipeline = pipeline;
+    bool ok = pipeline_run(pipeline, source, err);
+    progress_end(&run.progress);
+    replay->published = pipeline_tally(pipeline).published;
+    replay->refused = pipeline_tally(pipeline).refused;
+
+    /* Waits until the server has dropped the copy, so that none is seen after a replay. */
+    g_clear_pointer(&site->replication, db_close);
+    struct error ignored;
+    if (*run.slot && !state_drop_slot(site->db, run.slot, &ignored))
+        log_debug("%s", ignored.text);
+    return ok && (!stop_requested() || FAIL(err, ERROR_FAILED, "stopped after %s events",
+                                            number_text(replay->published).text));
+}
