@@ -85,7 +85,9 @@ char *provision_list_sql(const struct outbox *outbox, const char *slot, enum bac
     return g_strdup_printf(
         "WITH listed AS (INSERT INTO walpost.backlog (slot, chunk, size, ids)\n"
         "  SELECT '%1$s', chunk + (SELECT coalesce(max(chunk), 0) FROM walpost.backlog"
-        " WHERE slot = '%1$s'), cardinality(ids), ids\n  FROM (%2$s) chunks RETURNING size)\n"
+        " WHERE slot = '%1$s'), cardinality(ids), ids\n  FROM (%2$s) chunks\n"
+        "  WHERE EXISTS (SELECT FROM walpost.relay WHERE slot = '%1$s' AND owed IS NOT NULL)"
+        " RETURNING size)\n"
         "SELECT sum(size) AS older_rows FROM listed",
         slot, chunks);
 }
@@ -104,7 +106,11 @@ static bool list_rows(struct site *site, enum backfill rows, int64_t *listed, st
 bool provision_list(struct site *site, enum backfill rows, struct error *err)
 {
     int64_t listed = 0;
-    return list_rows(site, rows, &listed, err);
+    const char *owe = "UPDATE walpost.relay SET owed = $2 WHERE slot = $1";
+    return db_exec(site->db, err, "BEGIN") &&
+           db_exec(site->db, err, owe, site->names.slot, backfill_name(rows)) &&
+           list_rows(site, rows, &listed, err) &&
+           db_exec(site->db, err, owe, site->names.slot, NULL) && db_commit(site->db, err);
 }
 
 /* `snapshot` may be NULL. */

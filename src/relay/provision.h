@@ -26,6 +26,6 @@ MUST_CHECK bool provision_heal(struct site *site, enum backfill rows, struct err
 /* Adds rows to the backlog of a sound slot. */
 MUST_CHECK bool provision_list(struct site *site, enum backfill rows, struct error *err);
 
-/* The statement that lists `rows` for the slot, as a new string. */
+/* The statement that lists `rows` for the slot if its record owes a listing, as a new string. */
 char *provision_list_sql(const struct outbox *outbox, const char *slot, enum backfill rows);
 const char *backfill_name(enum backfill rows);
