@@ -45,7 +45,7 @@ static char *take_text(const char **cursor, const char *enders)
         } else if (*at != '\\') {
             g_string_append_c(out, *at++);
         } else if (*++at) {
-            g_string_append_c(out, controls[(guchar)*at] ? controls[(guchar)*at] : *at);
+            g_string_append_len(out, controls[(guchar)*at] ? &controls[(guchar)*at] : at, 1);
             at++;
         }
     }
@@ -82,7 +82,9 @@ char *java_jaas_option(const char *entry, const char *name)
         if (*at != '=')
             continue;
         at += 1 + strspn(at + 1, blanks);
-        const char quote[] = {*at == '"' || *at == '\'' ? *at++ : '\0', '\0'};
+        char quote[2] = "";
+        if (*at == '"' || *at == '\'')
+            *quote = *at++;
         g_autofree char *value = take_text(&at, *quote ? quote : BLANKS "\r\n;");
         at += *quote && *at;
         if (strcmp(word, name) == 0)

@@ -7,8 +7,10 @@
 static GHashTable *read_json(const char *text, struct error *err)
 {
     g_autofree struct json *root = json_parse(slice_of(text), err);
-    if (!root)
+    if (!root) {
+        error_hint(err, "JSON has no comments, and no comma before a closing brace");
         return NULL;
+    }
     const struct json *config = json_member(root, "config") ? json_member(root, "config") : root;
     if (config->type != JSON_OBJECT) {
         error_set(err, ERROR_CONFIG, "expected one connector's settings as a JSON object");

@@ -27,7 +27,7 @@ static void import_connection(struct draft *draft)
         const char *key = keywords[i][0];
         const char *value = draft_take(draft, CONNECTOR, key);
         bool is_required = strcmp(key, "database.hostname") == 0 || strstr(key, "dbname");
-        if (is_required && !draft_peek(draft, CONNECTOR, key))
+        if (is_required && (value ? !*value : !draft_peek(draft, CONNECTOR, key)))
             draft_refuse(draft, CONNECTOR, key, "it is missing");
         g_autofree char *lower = value ? g_ascii_strdown(value, -1) : NULL;
         if (lower && (g_str_has_suffix(lower, ".p12") || g_str_has_suffix(lower, ".pfx")))

@@ -7,6 +7,9 @@ static bool check_files(struct draft *draft, const char *connector_path, const c
                         struct error *err)
 {
     const char *class = draft_take(draft, CONNECTOR, "connector.class");
+    if (!class && draft_peek(draft, CONNECTOR, "\"connector.class\""))
+        return FAIL(err, ERROR_CONFIG, "%s has a comment or other text before its JSON object",
+                    connector_path);
     if (!class) {
         error_set(err, ERROR_CONFIG, "%s has no connector.class", connector_path);
         return FAIL_HINT(err, "give the connector first, as JSON or Java properties; GET "
