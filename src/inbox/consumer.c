@@ -30,6 +30,8 @@ struct member {
     /* The assigned partitions whose end it has not seen; NULL while it has no assignment. */
     rd_kafka_topic_partition_list_t *unread;
     int64_t probe_ms; /* when to see if the brokers are back; 0 while they answer */
+    bool needs_nudging;
+    int64_t nudge_until_ms;
     int64_t stop_ms;
     bool ending; /* callbacks cannot return a failure, so they set these */
     bool failed;
@@ -168,15 +170,32 @@ static void gather(struct member *member)
     }
 }
 
-static void probe_brokers(struct member *member)
+static bool ask_a_broker(rd_kafka_t *client, int timeout_ms)
 {
     const struct rd_kafka_metadata *answer = NULL;
+    if (rd_kafka_metadata(client, 0, NULL, &answer, timeout_ms))
+        return false;
+    rd_kafka_metadata_destroy(answer);
+    return true;
+}
+
+/* Before 2.2, librdkafka stops fetching for a second once its queue is full, which caps the rate at
+ * one queue a second. Any request wakes its thread sooner. */
+static void nudge_fetcher(struct member *member)
+{
+    if (member->needs_nudging && intake_is_full(member->intake))
+        member->nudge_until_ms = clock_ms() + 1000;
+    if (clock_ms() < member->nudge_until_ms)
+        ask_a_broker(member->client, 0);
+}
+
+static void probe_brokers(struct member *member)
+{
     if (!member->probe_ms || clock_ms() < member->probe_ms)
         return;
     member->probe_ms = clock_ms() + PROBE_MS;
-    if (rd_kafka_metadata(member->client, 0, NULL, &answer, PROBE_MS / 2))
+    if (!ask_a_broker(member->client, PROBE_MS / 2))
         return;
-    rd_kafka_metadata_destroy(answer);
     member->probe_ms = 0;
     health_up(member->health);
 }
@@ -187,6 +206,7 @@ static void consume(struct member *member)
     for (int64_t commit_ms = 0; !member->ending;) {
         health_beat(member->health);
         gather(member);
+        nudge_fetcher(member);
         if (!member->ending &&
             !(intake_store(member->intake, &cause) && db_check(member->db, &cause)))
             fail(member, &cause);
@@ -203,6 +223,7 @@ static void consume(struct member *member)
 static bool join(struct member *member, struct error *err)
 {
     const struct inbox_config *inbox = &member->consumer->config->inbox;
+    member->needs_nudging = rd_kafka_version() < 0x02020000;
     /* Small fetches bound the memory, which holds them decompressed. */
     const char *const defaults[][2] = {
         {"group.id", inbox->group},
@@ -217,6 +238,7 @@ static bool join(struct member *member, struct error *err)
         {"max.partition.fetch.bytes", "262144"},
         {"queued.max.messages.kbytes", "8192"},
         {"queued.min.messages", "16000"},
+        {member->needs_nudging ? NULL : "fetch.queue.backoff.ms", "10"},
         {NULL, NULL},
     };
     rd_kafka_conf_t *conf =

@@ -45,11 +45,21 @@ static struct slice as_text(struct store *store, struct slice bytes)
     return (struct slice){store->hex->str, store->hex->len};
 }
 
+/* Reading JSON is a good part of an insert's cost, so what has a column is not stored twice. */
+static bool has_column(struct header header, const struct received *event)
+{
+    return (slice_is(header.name, "id") && slice_equal(header.value, event->id)) ||
+           (slice_is(header.name, "type") && slice_equal(header.value, event->type)) ||
+           (slice_is(header.name, "source") && slice_equal(header.value, event->source));
+}
+
 static struct slice headers_as_json(struct store *store, const struct received *event)
 {
     GString *json = g_string_assign(store->json, "{");
     for (size_t i = 0; i < event->header_count; i++) {
-        if (i > 0)
+        if (has_column(event->headers[i], event))
+            continue;
+        if (json->len > 1)
             g_string_append_c(json, ',');
         json_append_string(json, as_text(store, event->headers[i].name));
         g_string_append_c(json, ':');
