@@ -1,40 +1,47 @@
 #include "cleanup/cleanup.h"
 
-#include "base/metrics.h"
 #include "base/text.h"
 #include "cleanup/sweep.h"
 #include "db/migration.h"
+#include "db/sql.h"
 #include "outbox/outbox.h"
 
 #include <inttypes.h>
 
 struct rule {
-    const char *label;
+    enum side side;
     const struct table *table;
     const char *is_done; /* a condition on a row */
     const char *since;   /* the time from which its age counts */
     int64_t retention_ms;
 };
 
-unsigned sides_of(const struct config *config)
+struct metric *cleanup_deleted_metric(enum side side)
 {
-    if (!config_uses_inbox(config))
-        return SIDE_OUTBOX;
-    bool relays = config_is_set(config, "outbox", NULL) || config_is_set(config, "relay", NULL) ||
-                  config_is_set(config, "replay", NULL);
-    return relays ? SIDE_OUTBOX | SIDE_INBOX : SIDE_INBOX;
+    return metric_get(METRIC_COUNTER, "walpost_cleanup_rows_total", "Rows that clean-up deleted.",
+                      "table", side_name(side), NULL);
+}
+
+/* Tells `walpost replay --since` that it cannot reach further back. */
+static char *note_cut_off(const struct table *outbox, const char *cut_off)
+{
+    g_autofree char *name = sql_literal(outbox->sql_name);
+    return g_strdup_printf("INSERT INTO walpost.swept AS old VALUES (%s, %s) ON CONFLICT (outbox)"
+                           " DO UPDATE SET before = greatest(old.before, excluded.before)",
+                           name, cut_off);
 }
 
 static bool apply(struct db *db, const struct rule *rule, GString *outcome, struct error *err)
 {
+    g_autofree char *cut_off =
+        g_strdup_printf("now() - %" PRId64 " * interval '1 ms'", rule->retention_ms);
     g_autofree char *condition =
-        g_strdup_printf("%s AND %s < now() - %" PRId64 " * interval '1 ms'", rule->is_done,
-                        rule->since, rule->retention_ms);
-    struct sweep sweep = {0};
-    bool ok = sweep_table(db, rule->table, condition, &sweep, err);
-    metric_add(metric_get(METRIC_COUNTER, "walpost_cleanup_rows_total",
-                          "Rows that clean-up deleted.", "table", rule->label, NULL),
-               sweep.deleted);
+        g_strdup_printf("%s AND %s < %s", rule->is_done, rule->since, cut_off);
+    g_autofree char *note = rule->side == SIDE_OUTBOX ? note_cut_off(rule->table, cut_off) : NULL;
+    struct sweep sweep = {rule->table, condition, note};
+    bool ok = migration_check(db, side_name(rule->side), rule->table->sql_name, err) &&
+              sweep_run(db, &sweep, err);
+    metric_add(cleanup_deleted_metric(rule->side), sweep.deleted);
     g_string_append_printf(outcome, "deleted %" PRId64 " rows older than %s from %s%s",
                            sweep.deleted, duration_text(rule->retention_ms).text,
                            rule->table->sql_name,
@@ -67,7 +74,7 @@ static bool clean_outbox(struct db *db, const struct config *config, GString *ou
         g_string_append_printf(outcome, "left %s alone: %s", outbox->table->sql_name, reason);
         return true;
     }
-    struct rule rule = {"outbox", outbox->table, outbox->is_sent,
+    struct rule rule = {SIDE_OUTBOX, outbox->table, outbox->is_sent,
                         outbox_column(outbox, outbox->layout.time)->sql_name,
                         config->cleanup.outbox_retention_ms};
     return apply(db, &rule, outcome, err);
@@ -77,10 +84,10 @@ static bool clean_inbox(struct db *db, const struct config *config, GString *out
                         struct error *err)
 {
     GUARD(table_free) struct table *table = table_load(db, config->inbox.table, err);
-    if (!table || !migration_check(db, "inbox", table->sql_name, err))
+    if (!table)
         return false;
     /* A row that another poller marked has no time of processing. */
-    struct rule rule = {"inbox", table, "is_processed", "coalesce(processed_at, received_at)",
+    struct rule rule = {SIDE_INBOX, table, "is_processed", "coalesce(processed_at, received_at)",
                         config->cleanup.inbox_retention_ms};
     return apply(db, &rule, outcome, err);
 }
@@ -93,5 +100,5 @@ bool cleanup_table(const struct config *config, enum side side, GString *outcome
         if ((side == SIDE_OUTBOX ? clean_outbox : clean_inbox)(db, config, outcome, err))
             return true;
     }
-    return FAIL_PREFIX(err, "could not clean the %s", side == SIDE_OUTBOX ? "outbox" : "inbox");
+    return FAIL_PREFIX(err, "could not clean the %s", side_name(side));
 }

@@ -1,7 +1,6 @@
 #include "base/backoff.h"
 #include "base/clock.h"
 #include "base/cron.h"
-#include "base/metrics.h"
 #include "base/stop.h"
 #include "cleanup/cleanup.h"
 
@@ -29,7 +28,8 @@ bool cleanup_on_schedule(const struct config *config, void *side, struct error *
         return false;
     g_autoptr(GTimeZone) zone = cleanup_zone(&config->cleanup);
     enum side table = *(enum side *)side;
-    const char *name = table == SIDE_OUTBOX ? "outbox" : "inbox";
+    const char *name = side_name(table);
+    metric_add(cleanup_deleted_metric(table), 0); /* so that the first run shows as a rise */
     struct metric *failed = metric_get(METRIC_COUNTER, "walpost_cleanup_failures_total",
                                        "Clean-up runs that failed.", "table", name, NULL);
 

@@ -25,8 +25,8 @@ static const char *on_pages(const struct db *db)
 
 /* The lock lasts for one batch, so that it works through a pooler. Of two processes, the first to
  * meet the other's lock yields, and the other then finishes. */
-static bool delete_batch(struct db *db, const struct table *table, const char *sql, int64_t page,
-                         struct sweep *result, struct error *err)
+static bool delete_batch(struct db *db, struct sweep *sweep, const char *sql, int64_t page,
+                         struct error *err)
 {
     if (!db_begin(db, err))
         return false;
@@ -36,37 +36,40 @@ static bool delete_batch(struct db *db, const struct table *table, const char *s
                  " set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),"
                  " set_config('enable_indexscan', 'off', true),"
                  " set_config('enable_bitmapscan', 'off', true)",
-                 number_text(table->oid).text);
+                 number_text(sweep->table->oid).text);
     if (!lock)
         return false;
-    result->yielded = !db_bool(lock, 0, 0);
-    if (result->yielded)
+    sweep->yielded = !db_bool(lock, 0, 0);
+    if (sweep->yielded)
         return db_commit(db, err);
     g_autoptr(PGresult) done =
         db_query(db, err, sql, number_text(page).text, number_text(page + BATCH_PAGES).text);
-    if (!done || !db_commit(db, err))
+    if (!done)
         return false;
-    result->deleted += g_ascii_strtoll(PQcmdTuples(done), NULL, 10);
+    int64_t deleted = g_ascii_strtoll(PQcmdTuples(done), NULL, 10);
+    if ((deleted > 0 && sweep->after_delete && !db_exec(db, err, sweep->after_delete)) ||
+        !db_commit(db, err))
+        return false;
+    sweep->deleted += deleted;
     return true;
 }
 
-bool sweep_table(struct db *db, const struct table *table, const char *condition,
-                 struct sweep *result, struct error *err)
+bool sweep_run(struct db *db, struct sweep *sweep, struct error *err)
 {
-    g_autoptr(PGresult) size = db_query(db, err, count_pages, number_text(table->oid).text);
+    g_autoptr(PGresult) size = db_query(db, err, count_pages, number_text(sweep->table->oid).text);
     if (!size)
         return false;
     /* The condition stands twice because partitions share ctids. */
     g_autofree char *sql =
         g_strdup_printf("DELETE FROM %1$s WHERE %2$s AND ctid = ANY (ARRAY("
                         "SELECT ctid FROM %1$s WHERE %2$s AND %3$s FOR UPDATE SKIP LOCKED))",
-                        table->sql_name, condition, on_pages(db));
+                        sweep->table->sql_name, sweep->condition, on_pages(db));
     struct progress progress = {.what = "clean-up, pages", .total = db_number(size, 0, 0)};
     bool ok = true;
-    for (int64_t page = 0; ok && page < progress.total && !result->yielded && !stop_requested();
+    for (int64_t page = 0; ok && page < progress.total && !sweep->yielded && !stop_requested();
          page += BATCH_PAGES) {
         progress_show(&progress, page);
-        ok = delete_batch(db, table, sql, page, result, err);
+        ok = delete_batch(db, sweep, sql, page, err);
     }
     progress_end(&progress);
     return ok;

@@ -5,10 +5,12 @@
 #include "db/table.h"
 
 struct sweep {
+    const struct table *table;
+    const char *condition;
+    const char *after_delete; /* a statement for each transaction that deleted rows, or NULL */
+    /* The result, also where the sweep fails or a stop ends it early. */
     int64_t deleted;
     bool yielded; /* another process is sweeping the table, so this one left the rest to it */
 };
 
-/* `result` starts as {0}, and counts also where the sweep fails or a stop ends it early. */
-MUST_CHECK bool sweep_table(struct db *db, const struct table *table, const char *condition,
-                            struct sweep *result, struct error *err);
+MUST_CHECK bool sweep_run(struct db *db, struct sweep *sweep, struct error *err);

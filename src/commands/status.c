@@ -1,4 +1,4 @@
-#include "cleanup/cleanup.h"
+#include "cleanup/sides.h"
 #include "commands/command.h"
 #include "ops/status_report.h"
 
@@ -11,10 +11,10 @@ static const GOptionEntry flags[] = {
 
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
 {
-    unsigned sides = sides_of(config);
+    GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
+    unsigned sides = sides_of(config, db);
     struct relay_status *relay = sides & SIDE_OUTBOX ? &(struct relay_status){0} : NULL;
     struct inbox_status *inbox = sides & SIDE_INBOX ? &(struct inbox_status){0} : NULL;
-    GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
     if (!db || (relay && !status_of_relay(db, config, relay, err)) ||
         (inbox && !status_of_inbox(db, config, inbox, err)))
         return false;

@@ -2,7 +2,7 @@
 
 #include "base/metrics.h"
 #include "base/stop.h"
-#include "cleanup/cleanup.h"
+#include "cleanup/sides.h"
 #include "ops/status.h"
 
 #include <math.h>

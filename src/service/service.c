@@ -1,6 +1,7 @@
 #include "service/service.h"
 
 #include "base/stop.h"
+#include "cleanup/cleanup.h"
 #include "service/http.h"
 #include "service/sampler.h"
 

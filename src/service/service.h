@@ -1,7 +1,7 @@
 /* Runs a command's long jobs, each on a thread of its own, while the main thread takes signals. */
 #pragma once
 
-#include "cleanup/cleanup.h"
+#include "cleanup/sides.h"
 
 struct task {
     /* Returns when its work is done, or soon after a stop is requested (base/stop.h). */

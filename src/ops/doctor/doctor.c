@@ -1,6 +1,6 @@
 #include "ops/doctor/doctor.h"
 
-#include "cleanup/cleanup.h"
+#include "cleanup/sides.h"
 #include "inbox/endpoint.h"
 #include "ops/broker.h"
 
@@ -22,6 +22,15 @@ static void *call_broker(void *pointer)
     return broker_open(call->subject, BROKER_TIMEOUT_MS, &call->err);
 }
 
+static void start_broker(struct call *call, unsigned sides)
+{
+    const struct config *config = call->subject;
+    bool needed =
+        (sides & SIDE_OUTBOX && config->relay.sink == SINK_KAFKA) || *config->inbox.topics;
+    if (needed && !call->thread)
+        call->thread = g_thread_new("broker", call_broker, call);
+}
+
 static void *call_endpoint(void *pointer)
 {
     struct call *call = pointer;
@@ -40,7 +49,7 @@ struct db *doctor_hurry(struct db *db)
     return db;
 }
 
-static void check_database(struct doctor *doctor, unsigned sides)
+static void check_database(struct doctor *doctor, struct call *broker)
 {
     struct error err;
     doctor->db = doctor_hurry(db_open(doctor->config, DB_POOLED, &err));
@@ -52,6 +61,8 @@ static void check_database(struct doctor *doctor, unsigned sides)
     findings_ok(doctor->findings, "database", "\"%s\" on PostgreSQL %d, as role \"%s\", %s TLS",
                 doctor->db->database, PQserverVersion(conn) / 10000, PQuser(conn),
                 PQsslInUse(conn) ? "with" : "without");
+    unsigned sides = sides_of(doctor->config, doctor->db);
+    start_broker(broker, sides);
     if (sides & SIDE_OUTBOX) {
         doctor_check_relay(doctor);
     } else {
@@ -92,10 +103,8 @@ static void finish_endpoint(struct findings *findings, struct call *call)
 
 void doctor_run(const struct config *config, struct findings *findings)
 {
-    unsigned sides = sides_of(config);
     struct call broker = {config};
-    if ((sides & SIDE_OUTBOX && config->relay.sink == SINK_KAFKA) || *config->inbox.topics)
-        broker.thread = g_thread_new("broker", call_broker, &broker);
+    start_broker(&broker, sides_of(config, NULL));
     g_autofree struct call *endpoints = g_new0(struct call, config->handlers->len);
     for (guint i = 0; i < config->handlers->len; i++) {
         const struct handler_config *handler = endpoints[i].subject = config->handlers->pdata[i];
@@ -105,7 +114,7 @@ void doctor_run(const struct config *config, struct findings *findings)
 
     g_autoptr(GTree) topics = g_tree_new_full(compare_names, NULL, g_free, g_free);
     struct doctor doctor = {config, findings, .topics = topics};
-    check_database(&doctor, sides);
+    check_database(&doctor, &broker);
     if (doctor.db)
         db_close(doctor.db);
     if (broker.thread)

@@ -23,7 +23,8 @@ static void check_schema(struct relay_check *check)
     if (!findings_judge(doctor->findings, "schema", migration_check(doctor->db, "relay", "", &err),
                         &err, "walpost's tables are up to date") ||
         !doctor_check_grants(doctor, (const char *[]){"walpost.relay", "walpost.backlog",
-                                                      "walpost.waypoint", "walpost.parked", NULL}))
+                                                      "walpost.waypoint", "walpost.parked",
+                                                      "walpost.swept", NULL}))
         return;
     if (!state_require(doctor->db, check->names.slot, &check->state, &err))
         findings_add(doctor->findings, FINDING_FAILURE, "slot", &err);

@@ -1,6 +1,7 @@
 /* The topics that the outbox's rows go to, and those that the inbox reads. */
 #include "base/text.h"
 #include "config/settings.h"
+#include "kafka/topic.h"
 #include "ops/broker.h"
 #include "ops/doctor/doctor.h"
 
@@ -26,16 +27,10 @@ static bool advise_setting(const struct topic_check *check, const char *name, co
                      check->servers, name, setting, value);
 }
 
-static bool is_legal(const char *name)
-{
-    return g_regex_match_simple("^(?!\\.\\.?\\z)[\\w.-]{1,249}\\z", name, G_REGEX_RAW, 0) &&
-           g_str_is_ascii(name);
-}
-
 static void report_missing(struct topic_check *check, const char *name, bool is_written)
 {
     struct error err;
-    if (!is_legal(name)) {
+    if (!topic_name_is_legal(slice_of(name))) {
         error_set(&err, ERROR_CONFIG, "\"%.300s\" is no legal name for a topic", name);
         error_hint(&err, "a name has up to 249 letters, digits, . _ and -; correct %s",
                    is_written ? "the rows or outbox.topic" : "inbox.topics");
