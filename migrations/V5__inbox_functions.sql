@@ -226,8 +226,9 @@ BEGIN
                           FOR UPDATE SKIP LOCKED));
 
     -- Rows that are older than walpost, and that someone has made pending again, have no number.
+    -- They get one below all others.
     EXECUTE format($query$
-        UPDATE %s SET sequence = nextval('walpost.inbox_sequence')
+        UPDATE %s SET sequence = coalesce(1000000 * extract(epoch FROM received_at), 0) - 1e17
         WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence IS NULL
         $query$, inbox);
     GET DIAGNOSTICS ready = ROW_COUNT;

@@ -68,12 +68,22 @@ void routes_free(struct routes *routes)
     g_free(routes);
 }
 
+const struct handler_config *handler_for_type(const struct config *config, struct slice type)
+{
+    for (guint i = 0; i < config->handlers->len; i++) {
+        const struct handler_config *handler = config->handlers->pdata[i];
+        if (globs_match(handler->types, type))
+            return handler;
+    }
+    return NULL;
+}
+
 static struct route *match(const struct routes *routes, const char *type)
 {
-    for (struct route *route = routes->all; route->handler; route++) {
-        if (globs_match(route->handler->types, slice_of(type)))
-            return route;
-    }
+    guint index = 0;
+    if (g_ptr_array_find(routes->config->handlers, handler_for_type(routes->config, slice_of(type)),
+                         &index))
+        return &routes->all[index];
     if (routes->config->inbox.on_unhandled == ON_UNHANDLED_LEAVE)
         return NULL;
     if (routes->config->inbox.on_unhandled == ON_UNHANDLED_SKIP)

@@ -37,6 +37,9 @@ struct routes {
     GHashTable *by_type;
 };
 
+/* The first handler whose globs match, or NULL. */
+const struct handler_config *handler_for_type(const struct config *config, struct slice type);
+
 /* Checks the SQL handlers' functions. */
 struct routes *routes_load(struct db *db, const struct inbox *inbox, struct error *err);
 void routes_free(struct routes *routes);
