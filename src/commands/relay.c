@@ -39,7 +39,8 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
         return FAIL(err, ERROR_CONFIG, "--until takes `now` or an LSN such as 16/B374D848");
     const struct task tasks[] = {{run_relay, &work}, {processor_run, &work.processor}};
     if (config->relay.sink == SINK_HANDLERS)
-        return service_serve(config, SIDE_OUTBOX | SIDE_INBOX, tasks, 2, err);
+        return processor_check(config, err) &&
+               service_serve(config, SIDE_OUTBOX | SIDE_INBOX, tasks, 2, err);
     return service_serve(config, SIDE_OUTBOX, tasks, 1, err);
 }
 

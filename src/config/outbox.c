@@ -16,7 +16,8 @@ static const struct option options[] = {
     {"topic", OPTION_TEXT, FIELD(topic), "{destination}",
      "The topic. `{column}` stands for that column's value."},
     {"headers", OPTION_LIST, FIELD(headers), "",
-     "Columns to send as headers, each as `column` or `column:name`, comma separated."},
+     "Columns to send as headers, each as `column` or `column:name`, comma separated. NULL "
+     "gives no header, a boolean `true` or `false`, and a bytea its bytes (hex in an envelope)."},
     {"headers_column", OPTION_TEXT, FIELD(headers_column), "",
      "A column with a JSON object, whose members become headers."},
     {"status_column", OPTION_TEXT, FIELD(status_column), "is_published",

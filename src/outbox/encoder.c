@@ -156,6 +156,18 @@ static bool add_json_headers(struct encoder *encoder, struct slice text, struct 
     return true;
 }
 
+static struct slice header_value(struct encoder *encoder, const struct event *event, int column)
+{
+    struct slice text = event->row[column];
+    Oid type = outbox_column(encoder->outbox, column)->type;
+    if (text.data && type == TYPE_BOOL)
+        return slice_of(slice_is(text, "t") ? "true" : "false");
+    /* An envelope holds its headers as JSON, which takes only text. */
+    if (type == TYPE_BYTEA && encoder->outbox->config->relay.format != FORMAT_ENVELOPE)
+        return bytea_bytes(text, &encoder->arena);
+    return text;
+}
+
 static bool gather_headers(struct encoder *encoder, struct event *event, struct error *err)
 {
     if (encoder->column_headers->len == 0 && encoder->headers_column < 0)
@@ -163,8 +175,9 @@ static bool gather_headers(struct encoder *encoder, struct event *event, struct 
     g_array_set_size(encoder->headers, 0);
     for (guint i = 0; i < encoder->column_headers->len; i++) {
         struct column_header from = g_array_index(encoder->column_headers, struct column_header, i);
-        struct header header = {slice_of(from.name), event->row[from.column]};
-        g_array_append_val(encoder->headers, header);
+        struct header header = {slice_of(from.name), header_value(encoder, event, from.column)};
+        if (header.value.data)
+            g_array_append_val(encoder->headers, header);
     }
     if (encoder->headers_column >= 0 && event->row[encoder->headers_column].data &&
         !add_json_headers(encoder, event->row[encoder->headers_column], err))

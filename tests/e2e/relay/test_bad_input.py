@@ -21,7 +21,7 @@ def assert_refused(walpost, db, code, *words):
         ({"relay": {"after_pubish": "mark"}}, ["after_pubish", "after_publish"]),
         ({"outbx": {"table": "outbox"}}, ["outbx", "outbox"]),
         ({"relay": {"plugin": "decoderbufs"}}, ["decoderbufs", "pgoutput"]),
-        ({"relay": {"stop_timeout": "10"}}, ["stop_timeout", "unit"]),
+        ({"relay": {"stop_timeout": "10"}}, ["stop_timeout", "such as 500ms"]),
         ({"relay": {"slot": "Not Legal"}}, ["Not Legal"]),
         ({"postgres": {"url": None, "url_file": "/nonexistent/url"}}, ["/nonexistent/url"]),
         ({"outbox": {"table": "shop.outbox"}}, ["shop"]),
@@ -61,7 +61,7 @@ def test_line_that_is_no_option_is_named_by_number(make_walpost, tmp_path):
 
     log = walpost.run("init", config=config, expect=2).log
 
-    assert "broken.ini:5" in log
+    assert "broken.ini, line 5" in log
     assert "hunter2" not in log
 
 
@@ -111,22 +111,23 @@ def test_no_free_slot(make_postgres, make_walpost):
     assert_refused(make_walpost(db), db, 3, "max_replication_slots")
 
 
-@pytest.mark.parametrize("hidden_by", ["dynamic_library_path", "output_plugin_libraries"])
-def test_wal2json_that_the_server_does_not_offer(make_postgres, make_walpost, hidden_by):
+def test_wal2json_that_the_server_does_not_offer(make_postgres, make_walpost):
     server = make_postgres()
-    if not server.admin.value("SELECT current_setting(%s, true)", [hidden_by]):
-        pytest.skip(f"this server has no {hidden_by}")
     (server.dir / "pgoutput.so").symlink_to(server.bin_dir.parent / "lib/pgoutput.so")
-    only_pgoutput = {"dynamic_library_path": server.dir, "output_plugin_libraries": "pgoutput"}
-    server.configure({hidden_by: only_pgoutput[hidden_by]})
-    server.restart()
-    db = server.create_database()
+    absent = {"dynamic_library_path": server.dir}
+    not_allowed = {"dynamic_library_path": "$libdir", "output_plugin_libraries": "pgoutput"}
+    has_allow_list = server.admin.value("SELECT current_setting('output_plugin_libraries', true)")
 
-    assert_refused(make_walpost(db, relay={"plugin": "wal2json"}), db, 3, "wal2json", "pgoutput")
+    for settings in [absent, not_allowed] if has_allow_list else [absent]:
+        server.configure(settings)
+        server.restart()
+        db = server.create_database()
+        insisting = make_walpost(db, relay={"plugin": "wal2json"})
 
-    automatic = make_walpost(db).run("init")
-    assert "pgoutput" in automatic.stdout + automatic.log
-    assert set(db.column("SELECT plugin FROM pg_replication_slots")) == {"pgoutput"}
+        assert_refused(insisting, db, 3, "wal2json", "pgoutput")
+
+        assert "using pgoutput" in make_walpost(db).run("init").stdout
+        assert set(db.column("SELECT plugin FROM pg_replication_slots")) == {"pgoutput"}
 
 
 def test_wrong_password_is_named_but_not_printed(make_postgres, make_walpost):

@@ -14,8 +14,8 @@ from support.wait import wait_until
 from support.walpost import BINARY
 from support.workload import TABLE, Workload
 
-# An edit of the source by which an event counts as acknowledged as soon as it is sent.
-MUTATION = ("FILE", "OLD", "NEW")
+# An edit of the source by which all that was read is confirmed, acknowledged or not.
+MUTATION = ("replication/window.c", "end == window->pushed ? window->head", "true ? window->head")
 
 
 @pytest.fixture(scope="module")
