@@ -5,7 +5,8 @@
 static gboolean all;
 
 static const GOptionEntry flags[] = {
-    {"all", 0, 0, G_OPTION_ARG_NONE, &all, "Publish every row of the table, not only the pending", NULL},
+    {"all", 0, 0, G_OPTION_ARG_NONE, &all, "Publish every row of the table, not only the pending",
+     NULL},
     {0},
 };
 

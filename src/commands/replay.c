@@ -11,15 +11,21 @@ static char *from, *to;
 static gboolean dry_run;
 
 static const GOptionEntry flags[] = {
-    {"from", 0, 0, G_OPTION_ARG_STRING, &from, "Read the WAL from the transaction that commits there", "LSN"},
-    {"to", 0, 0, G_OPTION_ARG_STRING, &to, "Up to the one that commits there (default: now)", "LSN"},
+    {"from", 0, 0, G_OPTION_ARG_STRING, &from,
+     "Read the WAL from the transaction that commits there", "LSN"},
+    {"to", 0, 0, G_OPTION_ARG_STRING, &to, "Up to the one that commits there (default: now)",
+     "LSN"},
     {"since", 0, 0, G_OPTION_ARG_STRING, &replay.since, "Read the table from " MOMENT_HELP, "TIME"},
     {"before", 0, 0, G_OPTION_ARG_STRING, &replay.before, "Up to that time", "TIME"},
-    {"topic", 0, 0, G_OPTION_ARG_STRING_ARRAY, &replay.topics, "Only this topic; may be repeated", "GLOB"},
-    {"type", 0, 0, G_OPTION_ARG_STRING_ARRAY, &replay.types, "Only this type; may be repeated", "GLOB"},
+    {"topic", 0, 0, G_OPTION_ARG_STRING_ARRAY, &replay.topics, "Only this topic; may be repeated",
+     "GLOB"},
+    {"type", 0, 0, G_OPTION_ARG_STRING_ARRAY, &replay.types, "Only this type; may be repeated",
+     "GLOB"},
     {"id", 0, 0, G_OPTION_ARG_STRING_ARRAY, &replay.ids, "Only this event; may be repeated", "ID"},
-    {"to-topic", 0, 0, G_OPTION_ARG_STRING, &replay.to_topic, "Publish to this topic instead", "TOPIC"},
-    {"dry-run", 0, 0, G_OPTION_ARG_NONE, &dry_run, "List each event's id, topic and type instead", NULL},
+    {"to-topic", 0, 0, G_OPTION_ARG_STRING, &replay.to_topic, "Publish to this topic instead",
+     "TOPIC"},
+    {"dry-run", 0, 0, G_OPTION_ARG_NONE, &dry_run, "List each event's id, topic and type instead",
+     NULL},
     {0},
 };
 
@@ -33,20 +39,24 @@ static bool read_flags(struct error *err)
 {
     replay.dry_run = dry_run;
     if (!from == !replay.since || (to && !from) || (replay.before && !replay.since))
-        return FAIL(err, ERROR_CONFIG, "replay takes --from LSN [--to LSN], or --since TIME [--before TIME]");
+        return FAIL(err, ERROR_CONFIG,
+                    "replay takes --from LSN [--to LSN], or --since TIME [--before TIME]");
     if (replay.to_topic && !topic_name_is_legal(slice_of(replay.to_topic)))
         return FAIL(err, ERROR_CONFIG, "--to-topic \"%s\" is not a topic's name", replay.to_topic);
-    return read_lsn("--from", from, &replay.from_lsn, err) && read_lsn("--to", to, &replay.to_lsn, err) &&
-           (!to || replay.from_lsn <= replay.to_lsn || FAIL(err, ERROR_CONFIG, "--to lies before --from"));
+    return read_lsn("--from", from, &replay.from_lsn, err) &&
+           read_lsn("--to", to, &replay.to_lsn, err) &&
+           (!to || replay.from_lsn <= replay.to_lsn ||
+            FAIL(err, ERROR_CONFIG, "--to lies before --from"));
 }
 
 static bool run_replay(const struct config *config, void *unused G_GNUC_UNUSED, struct error *err)
 {
     if (!replay_run(config, &replay, err))
         return false;
-    log_info("%s %s events", dry_run ? "would replay" : "replayed", number_text(replay.published).text);
-    return replay.refused == 0 ||
-           FAIL(err, ERROR_FAILED, "%s events could not be published", number_text(replay.refused).text);
+    log_info("%s %s events", dry_run ? "would replay" : "replayed",
+             number_text(replay.published).text);
+    return replay.refused == 0 || FAIL(err, ERROR_FAILED, "%s events could not be published",
+                                       number_text(replay.refused).text);
 }
 
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
@@ -57,7 +67,8 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
 const struct command replay_command = {
     .name = "replay",
     .summary = "Publish events again, from the WAL or from the table, beside a running relay",
-    .example = "walpost replay --from 16/B374D848 --type 'Order*'\nwalpost replay --since 2h --dry-run",
+    .example =
+        "walpost replay --from 16/B374D848 --type 'Order*'\nwalpost replay --since 2h --dry-run",
     .flags = flags,
     .run = run,
 };

@@ -30,11 +30,16 @@ static bool check_nothing_found(void *pointer, struct error *err)
 static bool check_slot_is_empty(struct site *site, struct error *err)
 {
     const struct state *state = &site->state;
-    struct slot_plan slot = {site->outbox, state->name, state->plugin, state->publication,
-                             state->position.done_lsn, .stall_timeout_ms = G_MAXINT};
+    struct slot_plan slot = {site->outbox,
+                             state->name,
+                             state->plugin,
+                             state->publication,
+                             state->position.done_lsn,
+                             .stall_timeout_ms = G_MAXINT};
     if (!state_now(site->db, &slot.until_lsn, err))
         return false;
-    GUARD(source_close) struct source *source = source_slot_open(site->replication, site->db, &slot, err);
+    GUARD(source_close)
+    struct source *source = source_slot_open(site->replication, site->db, &slot, err);
     if (!source)
         return false;
     source->start = state->position;
@@ -49,7 +54,8 @@ static bool check_slot_is_empty(struct site *site, struct error *err)
 static bool check_all_published(struct site *site, struct error *err)
 {
     const struct state *state = &site->state;
-    if (!site_load(site, err) || !site_connect(site, err) || !continuity_check(state, &site->history, err))
+    if (!site_load(site, err) || !site_connect(site, err) ||
+        !continuity_check(state, &site->history, err))
         return false;
     g_autoptr(PGresult) backlog =
         db_query(site->db, err, "SELECT FROM walpost.backlog WHERE slot = $1 LIMIT 1", state->name);
@@ -65,7 +71,8 @@ static bool await_free_slot(struct site *site, struct error *err)
     const struct state *state = &site->state;
     for (int tries = 0; state->slot.holder; tries++) {
         if (tries == 20) {
-            error_set(err, ERROR_OPERATOR, "slot \"%s\" is in use by process %d", state->name, state->slot.holder);
+            error_set(err, ERROR_OPERATOR, "slot \"%s\" is in use by process %d", state->name,
+                      state->slot.holder);
             return FAIL_HINT(err, "stop the relays first");
         }
         g_usleep(100000);
@@ -82,8 +89,9 @@ static bool drop_slots(struct site *site, bool force, struct error *err)
         return false;
     if (!force && !(await_free_slot(site, err) && check_all_published(site, err))) {
         if (err->kind != ERROR_TRANSIENT && !state->slot.holder)
-            error_hint(err, "publish them with `walpost relay --until now` or `walpost recover`, or "
-                            "give them up with --force");
+            error_hint(err,
+                       "publish them with `walpost relay --until now` or `walpost recover`, or "
+                       "give them up with --force");
         return FAIL_PREFIX(err, "nothing was dropped");
     }
     g_clear_pointer(&site->replication, db_close);
@@ -91,9 +99,10 @@ static bool drop_slots(struct site *site, bool force, struct error *err)
         (!state->adopted && !state_drop_slot(site->db, state->name, err)) ||
         !db_exec(site->db, err, "DELETE FROM walpost.relay WHERE slot = $1", state->name))
         return false;
-    printf(state->adopted ? "left slot \"%s\", which another tool made; it holds WAL until that tool "
-                            "reads or drops it\n"
-                          : "dropped slot \"%s\" and its replay slot\n",
+    printf(state->adopted
+               ? "left slot \"%s\", which another tool made; it holds WAL until that tool "
+                 "reads or drops it\n"
+               : "dropped slot \"%s\" and its replay slot\n",
            state->name);
     return true;
 }
@@ -101,7 +110,8 @@ static bool drop_slots(struct site *site, bool force, struct error *err)
 bool drop_run(const struct config *config, bool force, struct error *err)
 {
     GUARD(site_close) struct site *site = site_open(config, err);
-    g_autoptr(PGresult) schema = site ? db_query(site->db, err, "SELECT to_regclass('walpost.relay')") : NULL;
+    g_autoptr(PGresult) schema =
+        site ? db_query(site->db, err, "SELECT to_regclass('walpost.relay')") : NULL;
     if (!schema)
         return false;
     const struct state *state = &site->state;
@@ -110,7 +120,8 @@ bool drop_run(const struct config *config, bool force, struct error *err)
         if (!state_read(site->db, site->names.slot, &site->state, err) ||
             (state->recorded && !drop_slots(site, force, err)))
             return false;
-        const char *publication = *state->publication ? state->publication : site->names.publication;
+        const char *publication =
+            *state->publication ? state->publication : site->names.publication;
         if (!publication_drop(site->db, publication, &dropped, err))
             return false;
         if (dropped)

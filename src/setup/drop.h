@@ -1,4 +1,5 @@
-/* `walpost drop`: removes the slots and the publication that walpost made, and prints what it did. */
+/* `walpost drop`: removes the slots and the publication that walpost made, and prints what it did.
+ */
 #pragma once
 
 #include "config/config.h"

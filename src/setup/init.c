@@ -52,7 +52,8 @@ static bool make_slot(struct site *site, struct error *err)
         return true;
     struct error ignored;
     if (!db_exec(site->db, &ignored,
-                 "DELETE FROM walpost.relay WHERE slot = $1 AND owed IS NOT NULL", site->names.slot))
+                 "DELETE FROM walpost.relay WHERE slot = $1 AND owed IS NOT NULL",
+                 site->names.slot))
         log_debug("%s", ignored.text);
     return false;
 }
@@ -103,7 +104,8 @@ static bool keep_slot(struct site *site, bool adopt, struct error *err)
 {
     const struct state *state = &site->state;
     if (!site_load(site, err) ||
-        (*state->publication && !state->adopted && !make_publication(site, state->publication, err)) ||
+        (*state->publication && !state->adopted &&
+         !make_publication(site, state->publication, err)) ||
         !site_reread(site, err))
         return false;
     if (!continuity_check(state, &site->history, err))
@@ -144,7 +146,8 @@ static bool wants_outbox(struct site *site, enum parts parts, bool *wanted, stru
         db_query(site->db, err, "SELECT to_regclass($1)", site->config->outbox.table);
     *wanted = found && db_text(found, 0, 0);
     if (found && !*wanted)
-        puts("only the inbox is configured, so there is no outbox or slot; `--only outbox` adds them");
+        puts("only the inbox is configured, so there is no outbox or slot; `--only outbox` adds "
+             "them");
     return found != NULL;
 }
 

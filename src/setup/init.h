@@ -4,4 +4,5 @@
 #include "setup/parts.h"
 
 /* `adopt` takes over a slot that another tool made or has moved. */
-MUST_CHECK bool init_run(const struct config *config, enum parts parts, bool adopt, struct error *err);
+MUST_CHECK bool init_run(const struct config *config, enum parts parts, bool adopt,
+                         struct error *err);

@@ -17,8 +17,8 @@ static inline bool parts_have_inbox(enum parts parts, const struct config *confi
 /* As far as the configuration tells. An outbox table that is there already counts too. */
 static inline bool parts_have_outbox(enum parts parts, const struct config *config)
 {
-    return parts == PARTS_AUTO ? !config_uses_inbox(config) || config_is_set(config, "outbox", NULL) ||
-                                     config_is_set(config, "relay", NULL) ||
-                                     config_is_set(config, "replay", NULL)
-                               : parts == PARTS_OUTBOX;
+    return parts == PARTS_AUTO
+               ? !config_uses_inbox(config) || config_is_set(config, "outbox", NULL) ||
+                     config_is_set(config, "relay", NULL) || config_is_set(config, "replay", NULL)
+               : parts == PARTS_OUTBOX;
 }

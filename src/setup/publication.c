@@ -6,8 +6,10 @@
 char *publication_script(const char *name, const char *table)
 {
     g_autofree char *publication =
-        name ? sql_literal(name)
-             : g_strdup("'walpost_' || regexp_replace(lower(current_database()), '[^a-z0-9]', '_', 'g')");
+        name
+            ? sql_literal(name)
+            : g_strdup(
+                  "'walpost_' || regexp_replace(lower(current_database()), '[^a-z0-9]', '_', 'g')");
     g_autofree char *literal = sql_literal(table);
     return g_strdup_printf("CALL walpost.publish(%s, %s);\n", publication, literal);
 }
@@ -23,8 +25,9 @@ bool publication_ensure(struct db *db, const char *name, const struct table *tab
     g_autofree char *script = publication_script(name, table->sql_name);
     if (!db_exec(db, err, script)) {
         if (strcmp(err->sqlstate, "42501") == 0)
-            error_hint(err, "that takes the table's owner, with CREATE on the database; `walpost init "
-                            "--print schema` writes the SQL for them");
+            error_hint(err,
+                       "that takes the table's owner, with CREATE on the database; `walpost init "
+                       "--print schema` writes the SQL for them");
         return FAIL_PREFIX(err, "could not set up publication \"%s\"", name);
     }
     *changed = true;

@@ -8,7 +8,8 @@
 
 #define IDENTIFIER "(\"(?:[^\"]|\"\")+\"|[[:alpha:]_][[:alnum:]_$]*)"
 
-/* What table_qualify() gives for all but odd names, with no database to ask. `schema` may be NULL. */
+/* What table_qualify() gives for all but odd names, with no database to ask. `schema` may be NULL.
+ */
 static char *qualify(const char *name, char **schema, struct error *err)
 {
     g_autoptr(GRegex) form = g_regex_new("^(?:" IDENTIFIER "\\.)?" IDENTIFIER "\\z", 0, 0, NULL);
@@ -55,15 +56,15 @@ static bool grant_table(GString *out, const char *name, const char *privileges, 
     g_autofree char *schema = NULL;
     g_autofree char *table = qualify(name, &schema, err);
     if (table)
-        g_string_append_printf(out, "GRANT USAGE ON SCHEMA %s TO %s;\nGRANT %s ON %s TO %s;\n", schema,
-                               role, privileges, table, role);
+        g_string_append_printf(out, "GRANT USAGE ON SCHEMA %s TO %s;\nGRANT %s ON %s TO %s;\n",
+                               schema, role, privileges, table, role);
     return table != NULL;
 }
 
 static void grant_state(GString *out, const char *tables, const char *role)
 {
-    g_string_append_printf(out, "GRANT SELECT, INSERT, UPDATE, DELETE\n    ON %s\n    TO %s;\n", tables,
-                           role);
+    g_string_append_printf(out, "GRANT SELECT, INSERT, UPDATE, DELETE\n    ON %s\n    TO %s;\n",
+                           tables, role);
 }
 
 bool script_grants(GString *out, const struct config *config, enum parts parts, const char *role,
@@ -75,7 +76,8 @@ bool script_grants(GString *out, const struct config *config, enum parts parts, 
     g_autofree char *to = sql_identifier(role ? role : PQuser(db->conn));
     g_string_append_printf(out, "GRANT SELECT ON walpost.migration TO %s;\n", to);
     if (parts_have_inbox(parts, config)) {
-        g_string_append(out, "\n-- The inbox. A SQL handler runs as this role, so grant what it uses too.\n");
+        g_string_append(
+            out, "\n-- The inbox. A SQL handler runs as this role, so grant what it uses too.\n");
         if (!grant_table(out, config->inbox.table, "SELECT, INSERT, UPDATE, DELETE", to, err))
             return false;
         grant_state(out, "walpost.inbox_claim, walpost.inbox_offset, walpost.inbox_rejected", to);
@@ -84,19 +86,25 @@ bool script_grants(GString *out, const struct config *config, enum parts parts, 
         return true;
     bool only_reads = config->relay.after_publish == AFTER_KEEP && !config->outbox.status_failed;
     g_string_append(out, "\n-- The relay.\n");
-    if (!grant_table(out, config->outbox.table, only_reads ? "SELECT" : "SELECT, UPDATE, DELETE", to, err))
+    if (!grant_table(out, config->outbox.table, only_reads ? "SELECT" : "SELECT, UPDATE, DELETE",
+                     to, err))
         return false;
-    grant_state(out, "walpost.relay, walpost.backlog, walpost.waypoint, walpost.parked, walpost.swept", to);
-    g_string_append_printf(out, "-- On Amazon RDS, GRANT rds_replication instead.\n"
-                                "ALTER ROLE %s REPLICATION;\n", to);
+    grant_state(
+        out, "walpost.relay, walpost.backlog, walpost.waypoint, walpost.parked, walpost.swept", to);
+    g_string_append_printf(out,
+                           "-- On Amazon RDS, GRANT rds_replication instead.\n"
+                           "ALTER ROLE %s REPLICATION;\n",
+                           to);
     return true;
 }
 
-static void append_slots(GString *out, const struct site *site, const char *table, const char *plugin)
+static void append_slots(GString *out, const struct site *site, const char *table,
+                         const char *plugin)
 {
     const struct names *names = &site->names;
     g_autofree char *outbox = sql_literal(table);
-    g_autofree char *publication = sql_literal(strcmp(plugin, "pgoutput") == 0 ? names->publication : NULL);
+    g_autofree char *publication =
+        sql_literal(strcmp(plugin, "pgoutput") == 0 ? names->publication : NULL);
     g_string_append_printf(
         out,
         "SELECT walpost.enlist('%1$s', %2$s, '%3$s', %4$s, '%5$s', false, NULL, NULL)\n"
@@ -119,23 +127,28 @@ bool script_slot(GString *out, const struct config *config, struct error *err)
     if (!site->outbox && strcmp(err->sqlstate, "42P01") != 0)
         return false;
     /* The role may still be waiting for its grants, and then cannot ask about wal2json. */
-    g_autoptr(GString) why = g_string_new("relay.plugin says so, or the role cannot ask about wal2json");
+    g_autoptr(GString) why =
+        g_string_new("relay.plugin says so, or the role cannot ask about wal2json");
     const char *plugin = config->relay.plugin == PLUGIN_WAL2JSON ? "wal2json" : "pgoutput";
     if (config->relay.plugin == PLUGIN_AUTO && site_connect(site, err))
         plugin = plugin_choose(site, site->outbox ? site->outbox->table : NULL, why, err);
     if (!plugin)
         return false;
-    g_string_append_printf(out, "-- Run this after the schema, outside any transaction, as a role with "
-                                "REPLICATION.\n-- It uses %s: %s.\n\n", plugin, g_strdelimit(why->str, "\r\n", ' '));
+    g_string_append_printf(out,
+                           "-- Run this after the schema, outside any transaction, as a role with "
+                           "REPLICATION.\n-- It uses %s: %s.\n\n",
+                           plugin, g_strdelimit(why->str, "\r\n", ' '));
     append_slots(out, site, table, plugin);
 
     /* Where the rows cannot be listed here, the first relay does it. */
     const char *slot = site->names.slot;
     if (site->outbox) {
         g_autofree char *list = provision_list_sql(site->outbox, slot, config->relay.backfill);
-        g_string_append_printf(out, "BEGIN;\n%s;\nSELECT walpost.listed('%s');\nCOMMIT;\n", list, slot);
+        g_string_append_printf(out, "BEGIN;\n%s;\nSELECT walpost.listed('%s');\nCOMMIT;\n", list,
+                               slot);
     } else {
-        g_string_append_printf(out, "SELECT walpost.listed('%s') WHERE NOT EXISTS (SELECT FROM %s);\n", slot, table);
+        g_string_append_printf(
+            out, "SELECT walpost.listed('%s') WHERE NOT EXISTS (SELECT FROM %s);\n", slot, table);
     }
     return true;
 }

@@ -23,7 +23,8 @@ static bool load_outbox(struct site *site, struct error *err)
 {
     g_clear_pointer(&site->outbox, outbox_free);
     site->outbox = outbox_load(site->db, site->config, err);
-    GUARD(encoder_free) struct encoder *encoder = site->outbox ? encoder_new(site->outbox, err) : NULL;
+    GUARD(encoder_free)
+    struct encoder *encoder = site->outbox ? encoder_new(site->outbox, err) : NULL;
     return encoder != NULL;
 }
 
@@ -46,8 +47,9 @@ static bool check_spelling(struct site *site, const char *table, struct error *e
     if (!near.best)
         return true;
     error_set(err, ERROR_CONFIG, "table %s does not exist", table);
-    return FAIL_HINT(err, "did you mean outbox.table = %s? If not, make the table with the SQL from "
-                          "`walpost init --print schema`",
+    return FAIL_HINT(err,
+                     "did you mean outbox.table = %s? If not, make the table with the SQL from "
+                     "`walpost init --print schema`",
                      near.best);
 }
 
@@ -64,8 +66,8 @@ static bool rehearse(struct site *site, const char *table, struct error *err)
         }
         ok = FAIL_PREFIX(err, "could not make table %s", table);
     } else if (ok && !load_outbox(site, err)) {
-        ok = FAIL_PREFIX(err, "table %s does not exist, and the one that init would make does not fit",
-                         table);
+        ok = FAIL_PREFIX(
+            err, "table %s does not exist, and the one that init would make does not fit", table);
     }
     db_rollback(site->db);
     return ok;
@@ -84,7 +86,8 @@ bool tables_make_outbox(struct site *site, struct error *err)
     return migrate(db, "core", "", NULL, err) &&
            migrate(db, "relay", "", "set up the relay's state in schema walpost\n", err) &&
            (exists || rehearse(site, table, err)) &&
-           migrate(db, "outbox", table, exists ? "using table %s as it is\n" : "made table %s\n", err) &&
+           migrate(db, "outbox", table, exists ? "using table %s as it is\n" : "made table %s\n",
+                   err) &&
            load_outbox(site, err);
 }
 
