@@ -34,7 +34,8 @@ static inline void lower_wait(int *wait_ms, int64_t until_ms, int64_t now_ms)
 
 /* Sends what is due of the lane's held records. `idle` says that nothing was in flight. */
 void delivery_release(struct producer *producer, struct lane *lane, bool idle, int *wait_ms);
-void delivery_report(void *producer, const rd_kafka_message_t *report);
+/* `context` is the producer. */
+void delivery_report(void *context, const rd_kafka_message_t *report);
 /* Ends a message that is in no queue. */
 void delivery_refuse(struct producer *producer, struct message *message, const struct error *why);
 

@@ -16,4 +16,4 @@ struct parcel {
 };
 
 struct parcel *parcel_new(const struct slice *row, int column_count);
-void parcel_free(void *parcel);
+void parcel_free(void *pointer);

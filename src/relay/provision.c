@@ -117,7 +117,7 @@ bool provision_list(struct site *site, enum backfill rows, struct error *err)
 static bool pay_debt(struct site *site, const char *snapshot, int64_t *listed, struct error *err)
 {
     enum backfill rows = BACKFILL_PENDING;
-    while (strcmp(backfill_name(rows), site->state.owed) != 0)
+    while (rows < BACKFILL_NONE && strcmp(backfill_name(rows), site->state.owed) != 0)
         rows++;
     g_autofree char *literal = sql_literal(snapshot);
     g_autofree char *begin =

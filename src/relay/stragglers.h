@@ -12,6 +12,6 @@ struct stragglers {
 };
 
 /* Takes a sample once a minute, and judges it when the relay has passed it. Call it often. */
-MUST_CHECK bool stragglers_watch(struct stragglers *stragglers, const struct site *site,
+MUST_CHECK bool stragglers_watch(struct stragglers *self, const struct site *site,
                                  struct error *err);
-void stragglers_clear(struct stragglers *stragglers);
+void stragglers_clear(struct stragglers *self);

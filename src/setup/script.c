@@ -20,8 +20,8 @@ static char *qualify(const char *name, char **schema, struct error *err)
         return NULL;
     }
     g_auto(GStrv) parts = g_match_info_fetch_all(match);
-    for (char **part = parts + 1; *part; part++) {
-        for (char *letter = *part; **part != '"' && *letter; letter++)
+    for (int i = 1; i <= 2; i++) {
+        for (char *letter = parts[i]; *parts[i] != '"' && *letter; letter++)
             *letter = g_ascii_tolower(*letter);
     }
     const char *schema_name = *parts[1] ? parts[1] : "public";
