@@ -43,7 +43,8 @@ struct change {
 struct decoder {
     struct change (*decode)(struct decoder *decoder, struct slice message);
     void (*free)(struct decoder *decoder);
-    char *options; /* for START_REPLICATION, which make the plugin send what decode() reads */
+    /* Name and value in turn, then NULL. They make the plugin send what decode() reads. */
+    char **options;
 };
 
 struct decoder *pgoutput_new(const struct decoder_table *table, const char *publication);

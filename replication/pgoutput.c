@@ -123,18 +123,17 @@ static void release(struct decoder *decoder)
         g_free(self->relations[i]);
     g_free(self->relations);
     g_free(self->row);
-    g_free(decoder->options);
+    g_strfreev(decoder->options);
     g_free(self);
 }
 
 struct decoder *pgoutput_new(const struct decoder_table *table, const char *publication)
 {
     g_autofree char *identifier = quote_with("\"", publication);
-    g_autofree char *literal = quote_with("'", identifier);
+    char *options[] = {"proto_version", "1", "publication_names", identifier, NULL};
     struct pgoutput *self = g_new(struct pgoutput, 1);
     *self = (struct pgoutput){
-        .decoder = {decode, release,
-                    g_strdup_printf("proto_version '1', publication_names %s", literal)},
+        .decoder = {decode, release, g_strdupv(options)},
         .table = table,
         .relations = g_new0(struct relation *, table->oid_count),
         .row = g_new(struct slice, table->column_count),

@@ -32,9 +32,15 @@ char *slot_create_command(const char *name, const char *plugin, int server_versi
                                                     : "EXPORT_SNAPSHOT");
 }
 
-char *slot_start_command(const char *name, lsn_t start, const char *options)
+char *slot_start_command(const char *name, lsn_t start, char *const *options)
 {
     g_autofree char *identifier = quote_with("\"", name);
-    return g_strdup_printf("START_REPLICATION SLOT %s LOGICAL %s (%s)", identifier,
-                           lsn_text(start).text, options);
+    GString *command = g_string_new(NULL);
+    g_string_printf(command, "START_REPLICATION SLOT %s LOGICAL %s (", identifier,
+                    lsn_text(start).text);
+    for (char *const *pair = options; *pair; pair += 2) {
+        g_autofree char *value = quote_with("'", pair[1]);
+        g_string_append_printf(command, "\"%s\" %s%s", pair[0], value, pair[2] ? ", " : ")");
+    }
+    return g_string_free(command, FALSE);
 }

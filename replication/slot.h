@@ -28,4 +28,4 @@ struct slot slot_of(const PGresult *result);
  * PostgreSQL 17 on it is a failover slot. */
 char *slot_create_command(const char *name, const char *plugin, int server_version);
 /* A `start` below the slot's confirmed position is moved up to it, with no error. */
-char *slot_start_command(const char *name, lsn_t start, const char *options);
+char *slot_start_command(const char *name, lsn_t start, char *const *options);

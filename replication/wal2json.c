@@ -1,8 +1,9 @@
 /* wal2json's format 2: a JSON object for each change. The plugin filters by table and action. */
 #include "replication/column_map.h"
-#include "replication/quote.h"
 #include "replication/timestamp.h"
 #include "replication/unescape.h"
+
+#include <glib.h>
 
 #define JSMN_STATIC
 #define JSMN_STRICT
@@ -185,7 +186,7 @@ static void release(struct decoder *decoder)
     g_ptr_array_unref(self->names);
     g_free(self->row);
     g_free(self->text);
-    g_free(decoder->options);
+    g_strfreev(decoder->options);
     g_free(self);
 }
 
@@ -198,17 +199,15 @@ static void append_escaped(GString *out, const char *name)
     }
 }
 
-static char *options_for(const struct decoder_table *table)
+static char **options_for(const struct decoder_table *table)
 {
     g_autoptr(GString) name = g_string_new(NULL);
     append_escaped(name, table->schema);
     g_string_append_c(name, '.');
     append_escaped(name, table->name);
-    g_autofree char *literal = quote_with("'", name->str);
-    return g_strdup_printf("\"format-version\" '2', \"actions\" 'insert', \"include-xids\" '1', "
-                           "\"include-lsn\" '1', \"include-timestamp\" '1', \"include-types\" '0', "
-                           "\"include-schemas\" '0', \"add-tables\" %s",
-                           literal);
+    return g_strdupv((char *[]){"format-version", "2", "actions", "insert", "add-tables", name->str,
+                                "include-xids", "1", "include-lsn", "1", "include-timestamp", "1",
+                                "include-types", "0", "include-schemas", "0", NULL});
 }
 
 struct decoder *wal2json_new(const struct decoder_table *table)

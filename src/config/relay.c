@@ -48,6 +48,11 @@ static const struct option relay_options[] = {
     {"buffer", OPTION_SIZE, FIELD(buffer_bytes), "24MB",
      "Memory for events under way. Raise it for a distant broker.", .least = 64 * 1024LL,
      .most = 4LL << 30},
+    {"catch_up", OPTION_SIZE, FIELD(catch_up_bytes), "256MB",
+     "A relay that is far behind has the server decode up to this much WAL at a time, on two "
+     "temporary slots, into temporary files of about that size. That is several times faster than "
+     "the stream. `0` turns it off.",
+     .most = 64LL << 30},
     {0},
 };
 
@@ -61,6 +66,8 @@ static bool check_relay(const struct config *config G_GNUC_UNUSED, const void *v
                     relay->slot);
     if (relay->publication && strlen(relay->publication) > 63)
         return FAIL(err, ERROR_CONFIG, "relay.publication is longer than 63 bytes");
+    if (relay->catch_up_bytes > 0 && relay->catch_up_bytes < 1024 * 1024LL)
+        return FAIL(err, ERROR_CONFIG, "relay.catch_up is 0, or at least 1MB");
     if (relay->sink == SINK_HANDLERS && relay->format != FORMAT_PLAIN)
         return FAIL(err, ERROR_CONFIG, "relay.format has no meaning with relay.sink = handlers");
     return true;

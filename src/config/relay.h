@@ -52,6 +52,7 @@ struct relay_config {
     int64_t stop_timeout_ms;
     int64_t stall_timeout_ms;
     int64_t buffer_bytes;
+    int64_t catch_up_bytes;
 };
 
 struct replay_config {

@@ -6,11 +6,12 @@
 #include "relay/chunks.h"
 #include "relay/keeper.h"
 #include "relay/pipeline.h"
-#include "relay/source_slot.h"
+#include "relay/source_spool.h"
 #include "relay/source_table.h"
 
 enum {
-    REPORT_MS = 60000
+    REPORT_MS = 60000,
+    NO_CATCH_UP_MS = 600000, /* after a round that got nowhere */
 };
 
 struct flow {
@@ -18,7 +19,7 @@ struct flow {
     struct site *site;
     struct health *health;
     struct db *db; /* the ledger's */
-    struct source *stream, *backlog;
+    struct source *stream, *backlog, *spool;
     struct pipeline *pipeline;
     struct keeper *keeper;
     int64_t reported_ms, reported;
@@ -60,12 +61,27 @@ static bool claim(struct flow *flow, struct error *err)
     return true;
 }
 
+/* A stream decodes again from the oldest WAL that the slot holds, and after catching up that is far
+ * back. Advancing the slot to where it already stands lets go of it, ten times as fast. */
+static bool release_wal(struct site *site, struct error *err)
+{
+    const struct state *state = &site->state;
+    if (state->slot.confirmed_lsn < state->slot.restart_lsn + (64 << 20))
+        return true;
+    int64_t usual_ms = site->db->timeout_ms;
+    site->db->timeout_ms = 120000;
+    bool ok = db_exec(site->db, err, "SELECT pg_replication_slot_advance($1, $2)", state->name,
+                      lsn_text(state->position.done_lsn).text);
+    site->db->timeout_ms = usual_ms;
+    return ok;
+}
+
 static bool open_flow(struct flow *flow, struct error *err)
 {
     struct site *site = flow->site;
     const struct relay_config *relay = &site->config->relay;
     flow->db = db_open(site->config, DB_POOLED, err);
-    if (!flow->db)
+    if (!flow->db || !release_wal(site, err))
         return false;
     flow->db->keep_waiting = db_until_stop;
     struct slot_plan slot = {site->outbox,
@@ -134,12 +150,46 @@ static bool publish_backlog(struct flow *flow, struct error *err)
     return true;
 }
 
+static bool has_ended(const struct flow *flow)
+{
+    lsn_t until = flow->job->until_lsn;
+    return stop_requested() || (until && flow->stream->start.done_lsn > until);
+}
+
+static bool catch_up(struct flow *flow, struct catch_up plan, struct error *err)
+{
+    struct position from = flow->stream->start;
+    log_info("catching up on %s of WAL", size_text((int64_t)(plan.end_lsn - from.done_lsn)).text);
+    flow->spool = source_spool_open(flow->stream, plan, flow->pipeline);
+    if (!pipeline_run(flow->pipeline, flow->spool, err))
+        return false;
+    if (position_equal(from, flow->stream->start))
+        flow->job->catch_up_after_ms = clock_ms() + NO_CATCH_UP_MS;
+    flow->job->starts_again = !has_ended(flow);
+    return true;
+}
+
+static bool follow(struct flow *flow, struct error *err)
+{
+    while (!has_ended(flow)) {
+        struct catch_up plan = {0};
+        if (clock_ms() >= flow->job->catch_up_after_ms &&
+            !catch_up_plan(flow->db, flow->stream, &plan, err))
+            return false;
+        if (plan.end_lsn)
+            return catch_up(flow, plan, err);
+        if (!pipeline_run(flow->pipeline, flow->stream, err))
+            return false;
+    }
+    return true;
+}
+
 static bool stream(struct flow *flow, struct error *err)
 {
     const struct state *state = &flow->site->state;
     log_info("streaming %s from slot \"%s\" (%s) at %s", state->outbox, state->name, state->plugin,
              lsn_text(state->position.done_lsn).text);
-    bool ok = pipeline_run(flow->pipeline, flow->stream, err);
+    bool ok = follow(flow, err);
     bool moved = source_slot_confirmed(flow->stream) > state->position.done_lsn;
     flow->job->stalls = (moved ? 0 : flow->job->stalls) + source_slot_stalled(flow->stream);
     return ok;
@@ -158,7 +208,8 @@ static void await_confirmation(struct flow *flow)
          clock_ms() < end_ms && source_slot_tend(flow->stream, &ignored) &&
          state_read_slot(site->db, site->state.name, &slot, &ignored) && slot.confirmed_lsn < lsn;)
         g_usleep(2000);
-    log_info("stopped; confirmed up to %s", lsn_text(lsn).text);
+    if (!flow->job->starts_again)
+        log_info("stopped; confirmed up to %s", lsn_text(lsn).text);
 }
 
 bool flow_run(struct relay_job *job, struct site *site, struct health *health, struct error *err)
@@ -185,6 +236,7 @@ bool flow_run(struct relay_job *job, struct site *site, struct health *health, s
         pipeline_free(flow.pipeline);
     }
     g_clear_pointer(&flow.backlog, source_close);
+    g_clear_pointer(&flow.spool, source_close);
     g_clear_pointer(&flow.stream, source_close);
     g_clear_pointer(&flow.db, db_close);
     return ok;

@@ -113,9 +113,11 @@ static bool take_slot(struct relay_job *job, struct site *site, struct health *h
     if (job->relists && !provision_list(site, job->rows, err))
         return false;
     job->relists = false;
-    *done = true;
-    if (flow_run(job, site, health, err))
+    job->starts_again = false;
+    if (flow_run(job, site, health, err)) {
+        *done = !job->starts_again;
         return true;
+    }
     if (err->kind == ERROR_GAP || err->kind == ERROR_OPERATOR)
         explain_failure(job, err);
     return false;

@@ -17,8 +17,10 @@ struct relay_job {
     enum backfill rows;
 
     bool healed;
-    bool gap_seen; /* by the last session, where the next could not see it */
-    int stalls;    /* in a row */
+    bool gap_seen;     /* by the last session, where the next could not see it */
+    bool starts_again; /* the last session caught up, and a new stream takes over from it */
+    int64_t catch_up_after_ms;
+    int stalls; /* in a row */
     int64_t published, parked;
 };
 

@@ -12,6 +12,11 @@ struct batch {
     struct position position;
 };
 
+/* How many messages a source reads before the sink and the ledger get their turn. */
+enum {
+    BURST_MESSAGES = 512
+};
+
 enum pull {
     PULL_MORE,  /* call again as soon as there is room */
     PULL_EMPTY, /* call again when `fd` is readable */

@@ -1,0 +1,30 @@
+/* Reads a stretch of WAL through the SQL decoding functions instead of the stream. The server
+ * decodes all of it before it sends any, but with none of the walsender's system calls for each
+ * record and message, which take two thirds of a stream's time. No call waits. */
+#pragma once
+
+#include "replication/stream.h"
+
+/* Starts as {{.conn = conn}}, on an ordinary non-blocking connection. */
+struct spool {
+    struct stream stream;
+    lsn_t end_lsn;
+    enum {
+        SPOOL_ASKED,
+        SPOOL_COPYING,
+        SPOOL_COPIED
+    } phase;
+    bool seen_header;
+    PGresult *failure; /* after STREAM_ENDED; NULL where PQerrorMessage() says why */
+};
+
+/* Asks for the transactions whose commits start in [from, to), and moves `slot` to `to`. So that
+ * must be a slot to throw away, not past `from`, and `to` must be flushed. False means that the
+ * connection is lost. */
+bool spool_request(struct spool *spool, const char *slot, lsn_t from, lsn_t to,
+                   char *const *options);
+
+/* As stream_read(). The last message of a stretch is a keepalive for its end. */
+struct stream_message spool_read(struct spool *spool);
+
+void spool_clear(struct spool *spool);
