@@ -8,20 +8,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#pragma weak init_command
-#pragma weak relay_command
-#pragma weak inbox_command
-#pragma weak replay_command
-#pragma weak reprocess_command
-#pragma weak recover_command
-#pragma weak dead_command
-#pragma weak status_command
-#pragma weak doctor_command
-#pragma weak verify_command
-#pragma weak cleanup_command
-#pragma weak import_debezium_command
-#pragma weak drop_command
-
 static const struct command *const commands[] = {
     &init_command,    &relay_command,     &inbox_command,   &status_command,
     &doctor_command,  &verify_command,    &dead_command,    &replay_command,
@@ -36,8 +22,7 @@ static void print_overview(FILE *to)
                 "Commands:\n",
                 to);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        if (commands[i])
-            (void)fprintf(to, "  %-16s %s\n", commands[i]->name, commands[i]->summary);
+        (void)fprintf(to, "  %-16s %s\n", commands[i]->name, commands[i]->summary);
     }
     (void)fputs(
         "\n`walpost COMMAND --help` gives its flags and an example; `walpost --version` the "
@@ -50,8 +35,6 @@ static const struct command *find_command(const char *name, struct error *err)
 {
     struct suggestion near = {.word = name};
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        if (!commands[i])
-            continue;
         if (strcmp(commands[i]->name, name) == 0)
             return commands[i];
         suggestion_offer(&near, commands[i]->name);
