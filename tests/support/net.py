@@ -44,8 +44,9 @@ class Proxy:
         self._lock = threading.Lock()
         self._sockets = set()
         self._refusing = False
-        self._flowing = threading.Event()
-        self._flowing.set()
+        self._requests = threading.Event()
+        self._replies = threading.Event()
+        self._flow()
         self._listener = socket.create_server((HOST, self.port))
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -60,20 +61,26 @@ class Proxy:
         with self._lock:
             self._refusing = True
             _hang_up(*self._sockets)
-        self._flowing.set()
+        self._flow()
 
-    def blackhole(self):
+    def blackhole(self, replies_only=False):
         """Keeps connections open but passes nothing on, not even a close, until restore()."""
-        self._flowing.clear()
+        self._replies.clear()
+        if not replies_only:
+            self._requests.clear()
 
     def restore(self):
         self._refusing = False
-        self._flowing.set()
+        self._flow()
 
     def close(self):
         _hang_up(self._listener)
         self._listener.close()
         self.cut()
+
+    def _flow(self):
+        self._requests.set()
+        self._replies.set()
 
     def _accept(self):
         with suppress(OSError):
@@ -91,21 +98,24 @@ class Proxy:
                 if self._refusing:
                     return
                 self._sockets |= {client, server}
-            replies = threading.Thread(target=self._copy, args=(server, client), daemon=True)
+            replies = threading.Thread(
+                target=_copy, args=(server, client, self._replies), daemon=True
+            )
             replies.start()
-            self._copy(client, server)
+            _copy(client, server, self._requests)
             replies.join()
             with self._lock:
                 self._sockets -= {client, server}
 
-    def _copy(self, source, sink):
-        with suppress(OSError):
-            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := source.recv(1 << 16):
-                self._flowing.wait()
-                sink.sendall(data)
-        self._flowing.wait()
-        _hang_up(source, sink)
+
+def _copy(source, sink, flowing):
+    with suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(1 << 16):
+            flowing.wait()
+            sink.sendall(data)
+    flowing.wait()
+    _hang_up(source, sink)
 
 
 def _hang_up(*sockets):

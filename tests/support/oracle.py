@@ -1,0 +1,179 @@
+"""Writers that outlive database crashes, and a count of what became of their events.
+
+Each transaction ends by taking one global lock and adding a row to the table `commits`. So that
+table holds exactly the transactions that committed, in commit order, even where a crash hid the
+outcome from the writer. An event follows from its transaction's token and its place there, which
+lets millions be checked in a few bytes each. Nothing here asks walpost.
+"""
+
+import itertools
+import queue
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import psycopg
+
+from support.events import OUTBOX_TABLE
+
+KEYS = 64
+TEXT = '🙂 "quoted" \\ \t '
+TABLES = f"""{OUTBOX_TABLE};
+    CREATE TABLE commits (rank bigserial, token int, size int, oversized int);
+    CREATE TABLE padding (bytes text);
+    ALTER TABLE padding ALTER bytes SET STORAGE EXTERNAL"""
+# The event at the place `oversized` is too large for the topic.
+EVENTS = f"""
+    INSERT INTO outbox (id, destination, aggregateid, type, payload)
+    SELECT (lpad(to_hex(%(token)s::int), 8, '0') || lpad(to_hex(place), 24, '0'))::uuid, %(topic)s,
+           (%(token)s::int + place) %% {KEYS}, 'Chaos',
+           %(token)s::int || ':' || place || ':' || %(text)s
+               || repeat('x', CASE place WHEN %(oversized)s THEN 1100000 ELSE place %% 100 END)
+    FROM generate_series(%(first)s::int, %(end)s::int - 1) AS place"""
+
+
+def event_id(token, place):
+    return f"{token:08x}-0000-0000-0000-{place:012x}"
+
+
+def key_and_value(token, place):
+    value = f"{token}:{place}:{TEXT}{'x' * (place % 100)}"
+    return b"%d" % ((token + place) % KEYS), value.encode()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    committed: int
+    parked: int  # events that were too large, and are dead letters as they should be
+    lost: int  # not in the topic, or, if too large, not among the dead letters
+    invented: int  # rolled back, never written, or with another key or value
+    reordered: int  # first copies behind a later event of their key, or in another partition
+    repeated: int
+
+    @property
+    def harm(self):
+        return {"lost": self.lost, "invented": self.invented, "reordered": self.reordered}
+
+
+HARMLESS = {"lost": 0, "invented": 0, "reordered": 0}
+
+
+def judge(commits, records, parked_ids):
+    """`commits` are (token, size, oversized) in commit order, `records` in partition order."""
+    transactions = {}
+    total = 0
+    for token, size, _ in commits:
+        transactions[token] = (total, size)
+        total += size
+    seen = bytearray(total)
+    latest = {}
+    partitions = {}
+    counts = Counter()
+    for record in records:
+        named = record.id
+        token, place = int(named[:8], 16), int(named[24:], 16)
+        first, size = transactions.get(token, (0, 0))
+        if place >= size or (record.key, record.value) != key_and_value(token, place):
+            counts["invented"] += 1
+        elif seen[rank := first + place]:
+            counts["repeated"] += 1
+        else:
+            seen[rank] = 1
+            home = partitions.setdefault(record.key, record.partition)
+            if rank < latest.get(record.key, 0) or home != record.partition:
+                counts["reordered"] += 1
+            else:
+                latest[record.key] = rank
+    oversized = {event_id(token, place) for token, _, place in commits if place >= 0}
+    parked = len(oversized & set(parked_ids))
+    lost = seen.count(0) - parked
+    return Verdict(total, parked, lost, counts["invented"], counts["reordered"], counts["repeated"])
+
+
+class Traffic:
+    """Inside `with`, three writers commit small transactions, and a fourth what burst() orders.
+
+    All share their keys, and their transactions overlap, so insert order is not commit order.
+    """
+
+    def __init__(self, db, topic, seed):
+        self.db = db
+        self.topic = topic
+        self.seed = seed
+        self._tokens = itertools.count(1)
+        self._acknowledged = set()
+        self._bursts = queue.SimpleQueue()
+        self._stop = threading.Event()
+        self._pool = ThreadPoolExecutor()
+        db.sql(TABLES)
+
+    def __enter__(self):
+        sources = [self._trickle(), self._trickle(), self._trickle(), iter(self._bursts.get, None)]
+        self._running = [self._pool.submit(self._write, *each) for each in enumerate(sources)]
+        self._failed = False
+        return self
+
+    def __exit__(self, failure, *_):
+        self._failed = failure is not None
+        self._stop.set()
+        self._bursts.put(None)
+        self._pool.shutdown()
+        for running in self._running:
+            running.result()
+
+    def burst(self, size, oversized=False):
+        """Orders one transaction of `size` events, which is tried until it is known to commit."""
+        self._bursts.put((size, size // 2 if oversized else -1))
+
+    def pad_wal(self, size):
+        """Writes about `size` bytes of WAL for another table."""
+        self.db.sql(f"TRUNCATE padding; INSERT INTO padding VALUES (repeat('x', {size}))")
+
+    def verdict(self, kafka):
+        commits = self.db.sql("SELECT token, size, oversized FROM commits ORDER BY rank")
+        assert self._acknowledged <= {token for token, _, _ in commits}, "the database lost commits"
+        parked = self.db.column("SELECT event_id FROM walpost.parked")
+        return judge(commits, kafka.scan(self.topic), parked)
+
+    def _trickle(self):
+        for size in itertools.cycle([1, 5, 2, 13]):
+            if self._stop.wait(0.05):
+                return
+            yield size, -1
+
+    def _write(self, number, orders):
+        chance = random.Random(f"{self.seed} writer {number}")
+        order = next(orders, None)
+        while order and not self._failed:
+            try:
+                with self.db.connect() as connection:
+                    while order and not self._failed:
+                        if self._transact(connection, chance, *order):
+                            order = next(orders, None)
+            except psycopg.OperationalError:
+                time.sleep(0.1)
+
+    def _transact(self, connection, chance, size, oversized):
+        token = next(self._tokens)
+        fixed = {"token": token, "topic": self.topic, "text": TEXT, "oversized": oversized}
+        middle = chance.randrange(size + 1)
+        with connection.transaction():
+            connection.execute(EVENTS, fixed | {"first": 0, "end": middle})
+            if chance.random() < 0.2:
+                with connection.transaction(force_rollback=True):
+                    connection.execute(EVENTS, fixed | {"first": size, "end": size + 3})
+            self._stop.wait(chance.random() * 0.05)
+            with connection.transaction():
+                connection.execute(EVENTS, fixed | {"first": middle, "end": size})
+            if rolls_back := chance.random() < 0.1:
+                raise psycopg.Rollback
+            connection.execute("SELECT pg_advisory_xact_lock(7, 7)")
+            connection.execute(
+                "INSERT INTO commits VALUES (DEFAULT, %s, %s, %s)", [token, size, oversized]
+            )
+        if not rolls_back:
+            self._acknowledged.add(token)
+        return not rolls_back
