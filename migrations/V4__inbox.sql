@@ -10,6 +10,41 @@ RETURNS bigint LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT coalesce(hashtextextended(key, hashtextextended(coalesce(topic, ''), 0)), sequence)
 $$;
 
+-- Raises an error unless walpost can use the table. It may have had a column of one of these names
+-- before walpost came to it.
+CREATE OR REPLACE FUNCTION walpost.inbox_check(inbox text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    misfit record;
+BEGIN
+    SELECT name, types[1] AS wanted INTO misfit
+    FROM (VALUES
+        ('{idempotent_token}'::name[], '{uuid}'::regtype[]),
+        ('{type, topic, key, event_id, source}', '{text, varchar}'),
+        ('{payload}', '{text, varchar, json, jsonb}'),
+        ('{is_processed}', '{boolean}'),
+        ('{received_at, processed_at}', '{timestamptz, timestamp}'),
+        ('{sequence, kafka_offset}', '{bigint}'),
+        ('{headers}', '{jsonb, json, text}'),
+        ('{attempts, kafka_partition}', '{integer, bigint}'),
+        ('{last_error}', '{text}'),
+        ('{retry_at, dead_at}', '{timestamptz}')) needed(names, types), unnest(names) name
+    WHERE NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = inbox::regclass
+                      AND attname = name AND atttypid = ANY (types));
+    IF FOUND THEN
+        RAISE 'inbox table % needs a column "%" of type %', inbox, misfit.name, misfit.wanted
+        USING HINT = 'change the table, or name a new one in inbox.table';
+    END IF;
+
+    PERFORM FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+    WHERE indrelid = inbox::regclass AND attname = 'idempotent_token' AND indnkeyatts = 1
+        AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL;
+    IF NOT FOUND THEN
+        RAISE 'inbox table % needs a unique index on "idempotent_token" alone to drop repeats', inbox
+        USING HINT = 'make that column the primary key, or name a new table in inbox.table';
+    END IF;
+END
+$$;
+
 DO $walpost$
 BEGIN
     IF to_regclass('public.inbox') IS NULL THEN
@@ -45,6 +80,7 @@ BEGIN
         ADD COLUMN IF NOT EXISTS processed_at timestamptz,
         -- It was in a batch that died or hung, so it gets a transaction of its own.
         ADD COLUMN run_alone boolean NOT NULL DEFAULT false;
+    PERFORM walpost.inbox_check('public.inbox');
     ALTER TABLE public.inbox ALTER COLUMN sequence SET DEFAULT nextval('walpost.inbox_sequence');
 
     UPDATE public.inbox i SET sequence = numbered.sequence
@@ -59,7 +95,6 @@ BEGIN
     CREATE INDEX ON public.inbox (walpost.inbox_lane(topic, key, sequence), sequence)
         WHERE NOT is_processed AND dead_at IS NULL;
     CREATE INDEX ON public.inbox (dead_at) WHERE NOT is_processed AND dead_at IS NOT NULL;
-    CREATE INDEX ON public.inbox ((coalesce(processed_at, received_at))) WHERE is_processed;
 END
 $walpost$;
 

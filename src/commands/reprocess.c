@@ -34,6 +34,9 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
     if ((filters.since && !(since = moment_parse(db, "--since", filters.since, err))) ||
         (filters.before && !(before = moment_parse(db, "--before", filters.before, err))))
         return false;
+    /* Both are ISO times in UTC, which sort as text. */
+    if (since && before && strcmp(before, since) <= 0)
+        return FAIL(err, ERROR_CONFIG, "--before must be later than --since");
 
     struct reprocess request = filters;
     request.since = since;

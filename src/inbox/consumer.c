@@ -85,6 +85,17 @@ static void apply_assignment(rd_kafka_t *client, rd_kafka_topic_partition_list_t
     g_clear_pointer(&error, rd_kafka_error_destroy);
 }
 
+static void log_change(const struct member *member, const char *verb,
+                       const rd_kafka_topic_partition_list_t *partitions)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (int i = 0; i < partitions->cnt; i++)
+        g_string_append_printf(names, "%s%s[%d]", i ? ", " : ": ", partitions->elems[i].topic,
+                               partitions->elems[i].partition);
+    log_info("group \"%s\" %s %d partitions%s", member->consumer->config->inbox.group, verb,
+             partitions->cnt, names->str);
+}
+
 static void take_partitions(struct member *member, rd_kafka_topic_partition_list_t *partitions)
 {
     struct error cause;
@@ -94,15 +105,10 @@ static void take_partitions(struct member *member, rd_kafka_topic_partition_list
     }
     if (!member->unread)
         member->unread = rd_kafka_topic_partition_list_new(partitions->cnt);
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (int i = 0; i < partitions->cnt; i++) {
-        const rd_kafka_topic_partition_t *each = &partitions->elems[i];
-        rd_kafka_topic_partition_list_add(member->unread, each->topic, each->partition);
-        g_string_append_printf(names, "%s%s[%d]", i ? ", " : ": ", each->topic, each->partition);
-    }
+    for (int i = 0; i < partitions->cnt; i++)
+        rd_kafka_topic_partition_list_add(member->unread, partitions->elems[i].topic,
+                                          partitions->elems[i].partition);
     health_up(member->health);
-    log_info("group \"%s\" assigned %d partitions%s", member->consumer->config->inbox.group,
-             partitions->cnt, names->str);
 }
 
 static void give_up_partitions(struct member *member,
@@ -128,6 +134,7 @@ static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t change,
         take_partitions(member, partitions);
     else if (!member->ending)
         give_up_partitions(member, partitions);
+    log_change(member, adding ? "assigned" : "revoked", partitions);
     apply_assignment(client, partitions, adding);
     rd_kafka_yield(client);
 }

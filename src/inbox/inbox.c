@@ -3,57 +3,15 @@
 #include "db/migration.h"
 #include "db/sql.h"
 
-/* A table may have had a column of one of these names before walpost came to it. */
-static const struct needed_column {
-    const char *name;
-    Oid types[4];
-} needed[] = {
-    {"idempotent_token", {TYPE_UUID}},
-    {"type", {TYPE_VARCHAR, TYPE_TEXT}},
-    {"payload", {TYPE_TEXT, TYPE_VARCHAR, TYPE_JSON, TYPE_JSONB}},
-    {"is_processed", {TYPE_BOOL}},
-    {"received_at", {TYPE_TIMESTAMPTZ, TYPE_TIMESTAMP}},
-    {"sequence", {TYPE_INT8}},
-    {"topic", {TYPE_TEXT, TYPE_VARCHAR}},
-    {"key", {TYPE_TEXT, TYPE_VARCHAR}},
-    {"event_id", {TYPE_TEXT, TYPE_VARCHAR}},
-    {"source", {TYPE_TEXT, TYPE_VARCHAR}},
-    {"headers", {TYPE_JSONB, TYPE_JSON, TYPE_TEXT}},
-    {"attempts", {TYPE_INT4, TYPE_INT8}},
-    {"last_error", {TYPE_TEXT}},
-    {"retry_at", {TYPE_TIMESTAMPTZ}},
-    {"dead_at", {TYPE_TIMESTAMPTZ}},
-    {"processed_at", {TYPE_TIMESTAMPTZ, TYPE_TIMESTAMP}},
-};
-
-static bool check_column(const struct table *table, const struct needed_column *need,
-                         struct error *err)
-{
-    int index = table_find_column(table, need->name);
-    if (index < 0)
-        return FAIL(err, ERROR_OPERATOR, "inbox table %s has no column \"%s\"", table->sql_name,
-                    need->name);
-    for (size_t i = 0; i < G_N_ELEMENTS(need->types); i++) {
-        if (table->columns[index].type == need->types[i])
-            return true;
-    }
-    error_set(err, ERROR_OPERATOR, "column \"%s\" of inbox table %s cannot be of type %s",
-              need->name, table->sql_name, table->columns[index].sql_type);
-    return FAIL_HINT(err, "change its type, or name a new table in inbox.table");
-}
-
 struct inbox *inbox_load(struct db *db, const struct config *config, struct error *err)
 {
     g_autofree char *name = table_qualify(db, config->inbox.table, err);
-    if (!name || !migration_check(db, "inbox", name, err))
+    if (!name || !migration_check(db, "inbox", name, err) ||
+        !db_exec(db, err, "SELECT walpost.inbox_check($1)", name))
         return NULL;
     GUARD(table_free) struct table *table = table_load(db, name, err);
     if (!table)
         return NULL;
-    for (size_t i = 0; i < G_N_ELEMENTS(needed); i++) {
-        if (!check_column(table, &needed[i], err))
-            return NULL;
-    }
     struct inbox *inbox = g_new0(struct inbox, 1);
     inbox->config = config;
     inbox->name = table->sql_name;

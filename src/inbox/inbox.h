@@ -7,12 +7,9 @@
 /* Conditions on a row, each served by a partial index. */
 #define INBOX_IS_PENDING "(NOT is_processed AND dead_at IS NULL)"
 #define INBOX_IS_DEAD "(NOT is_processed AND dead_at IS NOT NULL)"
-/* Pending and never failed, by `sequence`; pending and waiting for another attempt, by `retry_at`.
- */
+/* Pending rows that never failed, by `sequence`, and those that did, by `retry_at`. */
 #define INBOX_IS_FRESH "(NOT is_processed AND dead_at IS NULL AND retry_at IS NULL)"
 #define INBOX_IS_RETRYING "(NOT is_processed AND dead_at IS NULL AND retry_at IS NOT NULL)"
-/* Indexed WHERE is_processed. Other pollers leave processed_at empty. */
-#define INBOX_PROCESSED_TIME "coalesce(processed_at, received_at)"
 
 /* NOTIFY on this channel wakes processors. The payload is the name of a table with new rows, or
  * empty where rows may have become pending anywhere. */

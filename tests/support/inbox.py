@@ -1,5 +1,6 @@
 """Feeding an inbox, and a SQL handler that records what it saw."""
 
+import json
 import uuid
 
 from confluent_kafka import Producer
@@ -86,3 +87,29 @@ def numbered(count, keys=100, first=0):
     for n in range(first, first + count):
         headers = {"id": str(uuid.uuid5(uuid.NAMESPACE_OID, str(n))), "type": "Counted"}
         yield {"key": str(n % keys), "value": str(n), "headers": headers}
+
+
+def start_processor(walpost):
+    process = walpost.start("inbox", "--only", "process")
+    process.wait_for_log("handling the events")
+    return process
+
+
+def process_all(walpost, **options):
+    return walpost.run("inbox", "--only", "process", "--until", "idle", **options)
+
+
+def consume_all(walpost, **options):
+    return walpost.run("inbox", "--only", "consume", "--until", "idle", **options)
+
+
+def dead_letters(walpost):
+    return json.loads(walpost.run("dead", "list", "--json").stdout)
+
+
+def wait_for_lock_waiters(db, count=1):
+    """Handlers that a test wants to hold wait for an advisory lock that it has taken."""
+    waiting = """SELECT count(*) FROM pg_stat_activity
+                 WHERE datname = current_database() AND wait_event = 'advisory'
+                   AND query LIKE '%inbox_run%'"""
+    wait_until(lambda: db.value(waiting) >= count, f"{count} waiting handlers")

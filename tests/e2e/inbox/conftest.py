@@ -1,0 +1,28 @@
+import pytest
+
+from support.inbox import define_handler
+
+
+@pytest.fixture
+def make_inbox(make_walpost):
+    """make_inbox(db, kafka, topic, max_attempts=3): set up, with `on_event` handling every type."""
+
+    def make(db, kafka=None, topic=None, **options):
+        inbox = {"topics": topic, "group": topic, "retry_delay": "10ms", "lease": "2s"} | options
+        walpost = make_walpost(db, kafka, inbox=inbox)
+        walpost.run("init")
+        define_handler(db)
+        return walpost.configure({"handler all": {"function": "on_event"}})
+
+    return make
+
+
+@pytest.fixture
+def processor(make_inbox, db):
+    """For tests that insert inbox rows themselves."""
+    return make_inbox(db)
+
+
+@pytest.fixture
+def inbox(make_inbox, db, kafka, topic):
+    return make_inbox(db, kafka, topic)
