@@ -51,7 +51,8 @@ char *inbox_find_function(struct db *db, const struct inbox *inbox,
                   signature);
     } else if (!db_bool(found, 0, 2)) {
         error_set(err, ERROR_OPERATOR, "permission denied for function %s", signature);
-        error_hint(err, "GRANT EXECUTE ON FUNCTION %s TO %s", signature, PQuser(db->conn));
+        g_autofree char *role = sql_identifier(PQuser(db->conn));
+        error_hint(err, "run `GRANT EXECUTE ON FUNCTION %s TO %s`", signature, role);
     } else {
         return g_strdup(db_text(found, 0, 0));
     }

@@ -1,0 +1,254 @@
+"""From Kafka into the inbox table."""
+
+import base64
+import json
+import uuid
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+from support.events import insert_numbered
+from support.inbox import (
+    INBOX_TABLE,
+    consume_all,
+    dead_letters,
+    numbered,
+    out_of_order,
+    produce,
+    seen,
+    wait_for_seen,
+)
+from support.monitor import Monitored
+from support.wait import TIMEOUT_S, wait_until
+
+NAMESPACE = uuid.UUID("5f0c7a52-9d3e-4b61-8a47-1eb2c6d094f3")
+ID = "3f2a9c1e-0000-4000-8000-00000000abcd"
+
+
+def payloads(db):
+    return db.column("SELECT payload::text FROM inbox ORDER BY sequence")
+
+
+def group_member(kafka, group):
+    return closing(Consumer(kafka.config | {"group.id": group, "enable.auto.commit": False}))
+
+
+def committed(kafka, topic):
+    with group_member(kafka, topic) as member:
+        return member.committed([TopicPartition(topic, 0)], TIMEOUT_S)[0].offset
+
+
+def commit(kafka, topic, offset):
+    with group_member(kafka, topic) as member:
+        member.commit(offsets=[TopicPartition(topic, 0, offset)], asynchronous=False)
+
+
+def test_a_record_that_comes_twice_is_stored_and_handled_once(inbox, db, kafka, topic):
+    produce(kafka, topic, [*numbered(300), *numbered(300)])
+    running = Monitored(inbox, "inbox")
+    wait_for_seen(db, 300)
+    produce(kafka, topic, numbered(301))
+    running.wait_for_metric(
+        'walpost_inbox_handled_total{handler="all",outcome="done"}', lambda done: done == 301
+    )
+    running.wait_for_metric('walpost_inbox_received_total{outcome="repeat"}', lambda n: n == 600)
+    running.wait_for("/readyz", 200)
+    running.process.stop()
+    assert (len(seen(db)), out_of_order(db), committed(kafka, topic)) == (301, 0, 901)
+
+
+def test_records_of_other_producers_get_a_token_a_type_and_a_payload(inbox, db, kafka, topic):
+    records = [
+        {"value": "uuid", "key": "k", "headers": {"id": ID.upper(), "type": "T", "tenant": "é"}},
+        {"value": "repeat", "headers": {"id": ID}},
+        {"value": "bare"},
+        {"value": "shop 1", "headers": {"id": "1", "source": "shop"}},
+        {"value": "bank 1", "headers": {"id": "1", "source": "bank"}},
+        {"value": "topic 1", "headers": {"id": "1", "type": ""}},
+        {"value": None, "key": "gone"},
+        {"value": "binary", "key": b"\0\xff", "headers": {"id": b"\0", "b": b"\x80", "n": None}},
+    ]
+    produce(kafka, topic, records)
+    consume_all(inbox)
+
+    def token(name):
+        return uuid.uuid5(NAMESPACE, name)
+
+    assert db.sql(
+        "SELECT idempotent_token, type, payload, key, headers FROM inbox ORDER BY sequence"
+    ) == [
+        (uuid.UUID(ID), "T", "uuid", "k", {"tenant": "é"}),
+        (token(f"{topic}\n0\n2"), topic, "bare", None, {}),
+        (token("shop\n1"), topic, "shop 1", None, {}),
+        (token("bank\n1"), topic, "bank 1", None, {}),
+        (token(f"{topic}\n1"), topic, "topic 1", None, {"type": ""}),
+        (token(f"{topic}\n0\n6"), topic, "", "gone", {}),
+        (token(f"{topic}\n\0"), topic, "binary", "\\x00ff", {"b": "\\x80", "n": None}),
+    ]
+
+
+def test_the_type_may_come_from_another_header(inbox, db, kafka, topic):
+    inbox.configure(inbox={"type_header": "__TypeId__"})
+    headers = [{"__TypeId__": "com.example.Order", "type": "x"}, {"type": "x"}]
+    produce(kafka, topic, [{"value": "{}", "headers": each} for each in headers])
+    consume_all(inbox)
+    assert db.column("SELECT type FROM inbox ORDER BY sequence") == ["com.example.Order", topic]
+
+
+def test_every_compression_is_read_and_aborted_transactions_are_not(inbox, db, kafka, topic):
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        produce(kafka, topic, [{"value": codec * 500}], **{"compression.type": codec})
+    producer = Producer(kafka.config | {"transactional.id": topic})
+    producer.init_transactions(TIMEOUT_S)
+    for end in ["abort", "commit", "abort"]:
+        producer.begin_transaction()
+        producer.produce(topic, end)
+        producer.flush()
+        getattr(producer, f"{end}_transaction")(TIMEOUT_S)
+    kafka.wait_for_count(topic, 4 + 6)
+    consume_all(inbox)
+    assert payloads(db) == [*(codec * 500 for codec in codecs), "commit"]
+
+
+def test_a_record_that_cannot_be_stored_is_kept_whole_and_stalls_nothing(inbox, db, kafka, topic):
+    db.sql("ALTER TABLE inbox ADD CHECK (payload <> 'forbidden')")
+    bad = [
+        {"value": b"nul \0", "key": b"\xff", "headers": [("a", b"\0"), ("a", None)]},
+        {"value": b"latin \xe9"},
+        {"value": b"long", "headers": {"type": "x" * 513}},
+        {"value": b"odd type", "headers": {"type": b"\xff"}},
+        {"value": b"forbidden"},
+    ]
+    fits = {"value": "512 letters", "headers": {"type": "é" * 512}}
+    produce(kafka, topic, [{"value": "first"}, *bad, fits])
+    log = inbox.run("inbox", "--until", "idle").log
+    assert payloads(db) == ["first", "512 letters"]
+    assert committed(kafka, topic) == 7
+    assert "forbidden" not in log
+
+    kept = db.sql("""SELECT value, key, header_names, header_values, reason
+                     FROM walpost.inbox_rejected ORDER BY kafka_offset""")
+    assert [row[0] for row in kept] == [record["value"] for record in bad]
+    assert kept[0][1:4] == (b"\xff", [b"a", b"a"], [b"\0", None])
+    for row, word in zip(kept, ["NUL", "UTF-8", "too long", "UTF-8", "check"], strict=True):
+        assert word in row[4]
+
+    db.sql("ALTER TABLE inbox ALTER type TYPE text, DROP CONSTRAINT inbox_payload_check")
+    assert "inbox: 2 pending again" in inbox.run("dead", "retry", "--all", expect=1).stdout
+    assert payloads(db)[2:] == ["long", "forbidden"]
+    shown = inbox.run("dead", "show", *(letter["id"] for letter in dead_letters(inbox))).stdout
+    assert "payload: nul \\000" in shown
+    assert inbox.run("dead", "discard", "--all").stdout == "3 discarded\n"
+
+
+def test_records_read_in_the_wrong_format_are_stored_once_it_is_corrected(inbox, db, kafka, topic):
+    produce(kafka, topic, numbered(5))
+    consume_all(inbox.configure(inbox={"format": "envelope"}))
+    assert len(dead_letters(inbox)) == 5
+    inbox.configure(inbox={"format": "plain"}).run("dead", "retry", "--all")
+    assert (payloads(db), dead_letters(inbox)) == (list("01234"), [])
+
+
+def test_a_json_payload_column_refuses_only_what_is_no_json(inbox, db, kafka, topic):
+    db.sql("ALTER TABLE inbox ALTER payload TYPE jsonb USING payload::jsonb")
+    produce(kafka, topic, [{"value": value, "key": "k"} for value in ["[1]", "{", None, "2"]])
+    inbox.run("inbox", "--until", "idle")
+    assert (seen(db), len(dead_letters(inbox))) == (["[1]", "null", "2"], 1)
+
+
+def test_a_record_larger_than_a_fetch_arrives_whole(inbox, db, kafka):
+    topic = kafka.create_topic(config={"max.message.bytes": 20_000_000})
+    value = base64.b64encode(bytes(range(256)) * 40_000).decode()
+    produce(kafka, topic, [{"value": value}, {"value": "next"}], **{"message.max.bytes": 10**8})
+    consume_all(inbox.configure(inbox={"topics": topic}))
+    assert payloads(db) == [value, "next"]
+
+
+def test_rows_that_the_database_lost_are_read_again(inbox, db, kafka, topic):
+    produce(kafka, topic, numbered(10))
+    consume_all(inbox)
+    db.sql("""DELETE FROM inbox WHERE kafka_offset >= 4;
+              UPDATE walpost.inbox_offset SET next_offset = 4""")
+    assert "ahead of the database" in consume_all(inbox).log
+    assert len(payloads(db)) == 10
+    db.sql("TRUNCATE inbox, walpost.inbox_offset")
+    consume_all(inbox)
+    assert len(payloads(db)) == 10
+
+
+def test_it_goes_on_where_the_group_was_and_follows_a_rewind(inbox, db, kafka, topic):
+    produce(kafka, topic, numbered(5))
+    commit(kafka, topic, 3)
+    consume_all(inbox)
+    assert payloads(db) == ["3", "4"]
+    commit(kafka, topic, 1)
+    consume_all(inbox)
+    assert payloads(db) == ["3", "4", "1", "2"]
+
+
+def test_a_missing_topic_is_named_and_joins_when_it_appears(inbox, db, kafka, topic):
+    late = f"{topic}-late"
+    inbox.configure(inbox={"topics": f"{topic}, {late}"})
+    inbox.configure(kafka={"topic.metadata.refresh.interval.ms": 300})
+    assert late in consume_all(inbox, expect=1).log
+    inbox.start("inbox").wait_for_log(f"warning.*{late}")
+    produce(kafka, topic, numbered(1))
+    wait_for_seen(db, 1)
+    produce(kafka, kafka.create_topic(late), numbered(1, first=1))
+    wait_for_seen(db, 2)
+
+
+def test_a_batch_wakes_the_processor_with_one_notification(inbox, db, kafka, topic):
+    inbox.configure(inbox={"poll_interval": "1d"})
+    inbox.start("inbox", "--only", "process").wait_for_log("handling")
+    produce(kafka, topic, numbered(3000))
+    with db.connect() as listener:
+        listener.execute("LISTEN walpost_inbox")
+        consume_all(inbox)
+        listener.execute("SELECT")
+        notifications = len(list(listener.notifies(timeout=0)))
+    wait_for_seen(db, 3000)
+    assert notifications == db.value("SELECT count(DISTINCT received_at) FROM inbox") < 300
+
+
+@pytest.mark.parametrize("format", ["plain", "envelope", "cloudevents"])
+def test_the_whole_path_from_outbox_to_handler(inbox, db, topic, format):
+    inbox.configure(relay={"format": format}, inbox={"format": format}).run("init")
+    insert_numbered(db, topic, 200, keys=7)
+    inbox.run("relay", "--until", "now")
+    inbox.run("replay", "--since", "1h")
+    inbox.run("inbox", "--until", "idle")
+    assert (len(seen(db)), out_of_order(db)) == (200, 0)
+    assert db.value("""SELECT count(*) FROM inbox i JOIN outbox o ON o.id = i.idempotent_token
+                       AND (o.type, o.payload, o.aggregateid) = (i.type, i.payload, i.key)""") == 200
+
+
+def test_the_spring_starters_poller_works_beside_the_consumer(make_walpost, db, kafka, topic):
+    db.sql(INBOX_TABLE)
+    walpost = make_walpost(db, kafka, inbox={"topics": topic, "group": topic, "format": "envelope"})
+    walpost.run("init")
+    envelope = {"id": ID, "type": "com.example.Paid", "time": 1.5, "event": {"sum": 3}}
+    produce(kafka, topic, [{"value": value} for value in [json.dumps(envelope)] * 2 + ["{"]])
+    consumer = walpost.start("inbox", "--only", "consume")
+    wait_until(lambda: committed(kafka, topic) == 3)
+
+    # The statements of a JPA entity that maps the five columns, and of its clean-up.
+    columns = "idempotent_token, is_processed, payload, received_at, type"
+    db.sql(f"INSERT INTO inbox ({columns}) VALUES (gen_random_uuid(), false, '1', now(), 'Own')")
+    rows = db.sql(f"SELECT {columns} FROM inbox WHERE is_processed = false ORDER BY received_at")
+    assert [(row[4], json.loads(row[2])) for row in rows] == [
+        ("com.example.Paid", {"sum": 3}),
+        ("Own", 1),
+    ]
+    for token, _, payload, received_at, type in rows:
+        db.sql(
+            """UPDATE inbox SET is_processed = true, payload = %s, received_at = %s, type = %s
+               WHERE idempotent_token = %s""",
+            [payload, received_at, type, token],
+        )
+    produce(kafka, topic, [{"value": json.dumps(envelope)}])
+    wait_until(lambda: committed(kafka, topic) == 4)
+    assert db.column("DELETE FROM inbox RETURNING is_processed") == [True, True]
+    consumer.stop()
