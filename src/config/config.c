@@ -70,6 +70,7 @@ struct config *config_load(const char *path, char *const *environment, char *con
     if (!settings)
         return NULL;
     GUARD(config_free) struct config *config = g_new0(struct config, 1);
+    config->path = g_strdup(path);
     config->settings = settings;
     config->handlers = g_ptr_array_new_with_free_func(handler_config_free);
 
@@ -92,6 +93,7 @@ void config_free(struct config *config)
         clear(at->section, (char *)config + at->offset);
     g_ptr_array_unref(config->handlers);
     g_ptr_array_unref(config->settings);
+    g_free(config->path);
     g_free(config);
 }
 

@@ -15,6 +15,7 @@
 #define HANDLER_PREFIX "handler "
 
 struct config {
+    char *path; /* the file that was read, as the user named it, or NULL */
     struct postgres_config postgres;
     struct outbox_config outbox;
     struct relay_config relay;

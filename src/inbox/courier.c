@@ -4,6 +4,10 @@
 
 #include <stdatomic.h>
 
+enum {
+    GOODBYE_MS = 500, /* how long a transfer may go on once its outcome is known */
+};
+
 struct courier {
     GHashTable *states; /* of each handler's kind, by struct handler_config */
     courier_done_fn *done;
@@ -20,7 +24,7 @@ struct courier {
 struct attempt {
     struct courier *courier;
     struct delivery *delivery;
-    int64_t started_us;
+    int64_t started_us, deadline_us;
     CURL *easy;
     void *call; /* the kind's; NULL where no message could be made */
     char reason[CURL_ERROR_SIZE];
@@ -83,9 +87,11 @@ static int should_break_off(void *context, curl_off_t to_get G_GNUC_UNUSED,
                             curl_off_t got G_GNUC_UNUSED, curl_off_t to_send G_GNUC_UNUSED,
                             curl_off_t sent G_GNUC_UNUSED)
 {
-    const struct attempt *attempt = context;
-    int64_t spent_ms = (g_get_monotonic_time() - attempt->started_us) / 1000;
-    return attempt->courier->closing || spent_ms > attempt->delivery->handler->timeout_ms;
+    struct attempt *attempt = context;
+    int64_t now_us = g_get_monotonic_time();
+    if (handler_kind_of(attempt->delivery->handler)->is_decided(attempt->call))
+        attempt->deadline_us = MIN(attempt->deadline_us, now_us + GOODBYE_MS * 1000LL);
+    return attempt->courier->closing || now_us > attempt->deadline_us;
 }
 
 static void run_blocking(void *delivery, void *courier)
@@ -93,6 +99,7 @@ static void run_blocking(void *delivery, void *courier)
     struct attempt *attempt = begin(courier, delivery);
     if (!attempt)
         return;
+    attempt->deadline_us = attempt->started_us + attempt->delivery->handler->timeout_ms * 1000;
     curl_easy_setopt(attempt->easy, CURLOPT_XFERINFOFUNCTION, should_break_off);
     curl_easy_setopt(attempt->easy, CURLOPT_XFERINFODATA, attempt);
     curl_easy_setopt(attempt->easy, CURLOPT_NOPROGRESS, 0L);
@@ -172,6 +179,15 @@ static GHashTable *open_states(const struct config *config, struct error *err)
         g_hash_table_insert(states, handler, state);
     }
     return states;
+}
+
+bool courier_check(const struct config *config, struct error *err)
+{
+    GHashTable *states = open_states(config, err);
+    if (!states)
+        return false;
+    close_states(states);
+    return true;
 }
 
 struct courier *courier_open(const struct config *config, courier_done_fn *done, void *context,

@@ -17,6 +17,9 @@ typedef void courier_done_fn(void *context, struct delivery *delivery);
 
 struct courier;
 
+/* Finds what courier_open() would refuse, with no network. Any thread may call it. */
+MUST_CHECK bool courier_check(const struct config *config, struct error *err);
+
 /* Opens every handler of `config` that is not of kind sql. Fails with ERROR_CONFIG. */
 struct courier *courier_open(const struct config *config, courier_done_fn *done, void *context,
                              struct error *err);

@@ -39,6 +39,8 @@ static bool check_connection(const struct handler_config *handler, struct error 
     if (!is_secure && !has_scheme(handler->url, kind->plain_scheme))
         return FAIL(err, ERROR_CONFIG, "url starts with neither %s:// nor %s://",
                     kind->plain_scheme, kind->secure_scheme);
+    if (handler->kind == HANDLER_SMTP && strchr(handler->url, '{'))
+        return FAIL(err, ERROR_CONFIG, "the url of a mail server cannot hold a field");
     if (!is_url(handler->url)) {
         error_set(err, ERROR_CONFIG, "url is not a valid URL");
         return FAIL_HINT(err, "check its host and port, write a space as %%20, and put a login in "
@@ -117,8 +119,11 @@ void endpoint_explain(const struct handler_config *handler, CURLcode result, con
         error_prefix(err, "no answer within the timeout of %s",
                      duration_text(handler->timeout_ms).text);
     else if (result == CURLE_PEER_FAILED_VERIFICATION)
-        error_hint(err, "the url must name the host as its certificate does; for a private CA, "
-                        "set ca_file");
+        error_hint(err,
+                   "the url must name the host as its certificate does; for a private CA, set "
+                   "ca_file%s",
+                   has_scheme(handler->url, "smtp") ? "; for localhost, set starttls = off"
+                                                    : "");
     else if (result == CURLE_USE_SSL_FAILED)
         error_hint(err,
                    "turn STARTTLS on at the server, or set starttls = off to send in the clear");

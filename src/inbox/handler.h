@@ -46,6 +46,8 @@ struct handler_kind {
     /* Puts the event's message into `easy`, which endpoint_connection() made, and returns what the
      * transfer needs kept alive. Fails with ERROR_BAD_EVENT. */
     void *(*prepare)(const void *state, struct fields *event, CURL *easy, struct error *err);
+    /* Of a kind that blocks: whether the rest of the transfer can no longer change the verdict. */
+    bool (*is_decided)(const void *call);
     /* `verdict` comes as done for CURLE_OK, else as a retry with libcurl's explanation. */
     void (*judge)(void *call, CURL *easy, CURLcode result, struct verdict *verdict);
     /* Frees what prepare() returned, judged or not, once `easy` is gone. */

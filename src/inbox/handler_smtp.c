@@ -76,6 +76,11 @@ static void *prepare(const void *form, struct fields *event, CURL *easy, struct 
     return call;
 }
 
+static bool is_decided(const void *call)
+{
+    return ((const struct call *)call)->decided;
+}
+
 /* Servers repeat the recipient, who is part of the payload. */
 static char *without_addresses(const char *reply)
 {
@@ -118,6 +123,7 @@ const struct handler_kind smtp_handler = {
     .open = open_handler,
     .close = close_handler,
     .prepare = prepare,
+    .is_decided = is_decided,
     .judge = judge,
     .release = release,
 };
