@@ -1,0 +1,128 @@
+"""Draining events that were written while no relay ran."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from bench.contenders import Decoding, Relay
+from bench.meter import Meter, follow
+from bench.rig import Stage
+from bench.scenario import Scenario
+
+PENDING = "SELECT EXISTS (SELECT FROM outbox WHERE NOT is_published {})"
+SHORTER_BY = 3
+
+
+@dataclass
+class Backlog(Scenario):
+    """`events` in transactions of `each`. Contenders that are also in `shorter` get fewer.
+
+    A backlog serves one contender after another, until one of them changes its rows.
+    """
+
+    events: int
+    each: int
+    shorter: list = field(default_factory=list)
+    payload_bytes: int = 300
+
+    def round(self, rig, chosen):
+        for is_shorter in False, True:
+            events = rig.scaled(self.events // SHORTER_BY if is_shorter else self.events)
+            for heat in heats([each for each in chosen if (each in self.shorter) == is_shorter]):
+                with Stage(rig, self.payload_bytes) as stage:
+                    yield from self.heat(stage, heat, events)
+
+    def heat(self, stage, contenders, events):
+        runs = [contender.enter(stage) for contender in contenders]
+        stage.write_backlog(events, self.each)
+        yield from take_turns(stage, contenders, runs, events)
+
+
+class Backfill(Backlog):
+    """The rows are older than the slots."""
+
+    def heat(self, stage, contenders, events):
+        stage.write_backlog(events, self.each)
+        for contender in contenders:
+            began = time.monotonic()
+            run = contender.enter(stage)
+            init_s = time.monotonic() - began
+            figures = drain(stage, run, events, contender.changes_rows)
+            # `walpost init` lists the rows, which is part of the work.
+            if isinstance(contender, Relay):
+                figures["rate"] = 1 / (1 / figures["rate"] + init_s / events)
+            yield contender, figures
+
+
+@dataclass
+class SlowBacklog(Backlog):
+    """One backlog for all turns, so no contender may change its rows.
+
+    It is written while the JVMs warm up, on a server of its own to keep their WAL out of it.
+    """
+
+    writing_s: int = 120
+
+    def prepare(self, rig, chosen):
+        stage = rig.enter_context(Stage(rig, postgres=rig.start_postgres()))
+        rounds = [[each.enter(stage) for each in chosen] for _ in range(rig.options.turns)]
+        events = rig.scaled(self.events)
+        seconds = self.writing_s * rig.options.scale
+        pool = rig.enter_context(ThreadPoolExecutor())
+        writing = pool.submit(stage.write_backlog, events, self.each, seconds)
+        rig.callback(stage.sql.cancel_safe)
+
+        def round():
+            writing.result()
+            yield from take_turns(stage, chosen, rounds.pop(), events)
+
+        return round
+
+
+def heats(contenders):
+    heat = []
+    for contender in contenders:
+        heat.append(contender)
+        if contender.changes_rows:
+            yield heat
+            heat = []
+    if heat:
+        yield heat
+
+
+def take_turns(stage, contenders, runs, events):
+    for contender, run in zip(contenders, runs, strict=True):
+        if isinstance(contender, Decoding):
+            yield contender, decode(stage, run, events)
+        else:
+            yield contender, drain(stage, run, events, contender.changes_rows)
+
+
+def decode(stage, count_messages, events):
+    with closing(Meter(stage, None)) as meter:
+        messages = count_messages()
+        figures = meter.stop(events)
+    assert messages > events, f"{events} events were decoded into {messages} messages"
+    return figures
+
+
+def drain(stage, run, events, changes_rows):
+    """Measures from the first event at the broker to the last, or to the last row's mark."""
+    stage.rig.empty_topic(stage.topic)
+    run.start()
+    # In a tiny trial, the first look may find them all.
+    early = min(follow(stage.published, 1, run.check), events - 1)
+    with closing(Meter(stage, run.pid)) as meter:
+        follow(stage.published, events, run.check)
+        if changes_rows:
+            # Looking at every row again and again would compete with the marking.
+            last_pending = PENDING.format(f"AND id = '{stage.last_id}'")
+            follow(lambda: not stage.value(last_pending), 1, run.check)
+        figures = meter.stop(events - early)
+        if changes_rows and stage.value(PENDING.format("")):
+            follow(lambda: not stage.value(PENDING.format("")), 1, run.check)
+            figures = meter.stop(events - early)
+    run.stop()
+    stage.audit(events)
+    return figures | {"events": events}

@@ -1,0 +1,205 @@
+"""Whatever moves events from an outbox to the broker.
+
+enter(stage) makes a contender's slot, so it comes before the events are written. It returns a run,
+which has start(), pid, check() and stop(). A run that is left over ends with its stage.
+"""
+
+import json
+import signal
+import sys
+import urllib.request
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bench.meter import reset_peak_memory
+from bench.rig import KAFKA_JVM
+from support.debezium import STRING, Connect, connector_config
+from support.monitor import DIRECT, http_get
+from support.wait import TIMEOUT_S, wait_until
+from support.walpost import Process
+
+SHIPPED_JVM = ("-Xms256m", "-Xmx2g", *KAFKA_JVM)
+TUNED_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")
+TUNED = {
+    "key.converter": STRING,
+    "value.converter": STRING,
+    "extended.headers.enabled": "false",
+    "max.batch.size": 8192,
+    "max.queue.size": 32768,
+    "poll.interval.ms": 5,
+    "statistics.metrics.enabled": "false",
+    "producer.override.enable.idempotence": "true",
+    "producer.override.max.in.flight.requests.per.connection": 5,
+    "producer.override.batch.size": 262144,
+    "producer.override.linger.ms": 5,
+}
+FOR_LATENCY = TUNED | {"poll.interval.ms": 1, "producer.override.linger.ms": 0}
+# The usual queue of 10 kB events would fill the heap.
+FOR_LARGE_EVENTS = TUNED | {"max.batch.size": 1024, "max.queue.size": 4096}
+WAL2JSON_OPTIONS = (
+    "'format-version', '2', 'actions', 'insert', 'include-xids', '1', 'include-lsn', '1',"
+    " 'include-timestamp', '1', 'include-types', '0', 'include-schemas', '0',"
+    " 'add-tables', 'public.outbox'"
+)
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    relays = True
+    changes_rows = False
+    warm_jvm = None
+    settle_s = 1  # until the work of starting is over
+
+
+class Nobody(Contender):
+    relays = False
+
+
+@dataclass(frozen=True)
+class Relay(Contender):
+    """walpost. `options` are what differs from its defaults."""
+
+    options: dict = field(default_factory=dict)
+
+    @property
+    def changes_rows(self):
+        return self.options.get("after_publish") != "keep"
+
+    def enter(self, stage):
+        slot = stage.rig.name("walpost")
+        walpost = stage.rig.walpost(stage.db, relay={"slot": slot, **self.options})
+        stage.enter_context(closing(walpost)).run("init")
+        return ProcessRun(stage, lambda: walpost.start("relay"))
+
+
+class Poller(Contender):
+    changes_rows = True
+
+    def enter(self, stage):
+        script = Path(__file__).with_name("poller.py")
+        command = [sys.executable, "-I", script, stage.db.url, stage.rig.kafka.address]
+        files = stage.rig.dir / stage.rig.name("poller")
+        return ProcessRun(stage, lambda: Process(command, files), -signal.SIGTERM)
+
+
+class ProcessRun:
+    def __init__(self, stage, launch, exit_code=0):
+        self.exit_code = exit_code
+        self.stage = stage
+        self.launch = launch
+
+    def start(self):
+        self.process = self.launch()
+        self.stage.callback(self.process.kill)
+        self.pid = self.process.pid
+
+    def check(self):
+        assert self.process.running, self.process.log[-4000:]
+
+    def stop(self):
+        self.process.stop(expect=self.exit_code)
+
+
+@dataclass(frozen=True)
+class Decoding(Contender):
+    """The server alone. Its enter() returns a function that decodes and counts the messages."""
+
+    plugin: str
+
+    def enter(self, stage):
+        slot = make_slot(stage, self.plugin)
+        pgoutput = f"'proto_version', '1', 'publication_names', '{slot}'"
+        options = pgoutput if self.plugin == "pgoutput" else WAL2JSON_OPTIONS
+        changes = f"pg_logical_slot_peek_binary_changes('{slot}', NULL, NULL, {options})"
+        return lambda: stage.value(f"SELECT count(*) FROM {changes}")
+
+
+def make_slot(stage, plugin="pgoutput"):
+    """Returns the name of a new slot, and of its publication."""
+    name = stage.rig.name("slot")
+    stage.sql.execute(f"CREATE PUBLICATION {name} FOR TABLE outbox WITH (publish = 'insert')")
+    stage.sql.execute("SELECT pg_create_logical_replication_slot(%s, %s)", [name, plugin])
+    return name
+
+
+@dataclass(frozen=True)
+class Debezium(Contender):
+    """A connector in the warm worker that has these JVM flags, or in a new one of its own."""
+
+    jvm: tuple
+    options: dict = field(default_factory=dict)
+    is_warm: bool = True
+    settle_s = 4
+
+    @property
+    def warm_jvm(self):
+        return self.jvm if self.is_warm else None
+
+    def enter(self, stage):
+        name = make_slot(stage)
+        routing = {
+            "snapshot.mode": "no_data",
+            "transforms.outbox.route.by.field": "destination",
+            "transforms.outbox.route.topic.replacement": "${routedByValue}",
+        }
+        config = connector_config(stage.db, name) | routing | self.options
+        if self.warm_jvm:
+            return ConnectorRun(stage, warm_worker(stage.rig, self.warm_jvm), name, config)
+        worker = Connect(stage.rig.dir / name, stage.rig.kafka, {name: config}, jvm_flags=self.jvm)
+        return WorkerRun(stage.enter_context(closing(worker)))
+
+
+def warm_worker(rig, jvm_flags):
+    """The one worker with these flags. It is frozen between its turns, so it takes no CPU."""
+    if jvm_flags not in rig.workers:
+        worker = Connect(rig.dir / rig.name("worker"), rig.kafka, {}, jvm_flags=jvm_flags)
+        rig.enter_context(closing(worker)).launch()
+        address = worker.url.removeprefix("http://")
+        wait_until(lambda: http_get(address, "/health")[0] == 200, "Kafka Connect", interval=0.2)
+        worker.process.send_signal(signal.SIGSTOP)
+        rig.workers[jvm_flags] = worker
+    return rig.workers[jvm_flags]
+
+
+class WorkerRun:
+    def __init__(self, worker):
+        self.worker = worker
+
+    def start(self):
+        self.pid = self.worker.launch().pid
+
+    def check(self):
+        assert self.worker.process.poll() is None, self.worker.log[-4000:]
+
+    def stop(self):
+        self.worker.kill()
+
+
+class ConnectorRun(WorkerRun):
+    def __init__(self, stage, worker, name, config):
+        super().__init__(worker)
+        self.name = name
+        self.config = {key: str(value) for key, value in config.items()}
+        self.pid = worker.pid
+        self.running = False
+        stage.callback(self.stop)
+
+    def start(self):
+        self.worker.process.send_signal(signal.SIGCONT)
+        reset_peak_memory(self.pid)
+        self._call("PUT", "/config", json.dumps(self.config).encode())
+        self.running = True
+
+    def stop(self):
+        if self.running:
+            self.running = False
+            self._call("DELETE")
+            self.worker.process.send_signal(signal.SIGSTOP)
+
+    def _call(self, method, path="", body=None):
+        url = f"{self.worker.url}/connectors/{self.name}{path}"
+        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+        request.method = method
+        DIRECT.open(request, timeout=TIMEOUT_S).close()

@@ -1,0 +1,112 @@
+"""What is measured, in order. Sizes are chosen so that a whole run takes under 25 minutes."""
+
+from bench.backlog import Backfill, Backlog, SlowBacklog
+from bench.contenders import (
+    FOR_LARGE_EVENTS,
+    FOR_LATENCY,
+    SHIPPED_JVM,
+    TUNED,
+    TUNED_JVM,
+    Contender,
+    Debezium,
+    Decoding,
+    Nobody,
+    Poller,
+    Relay,
+)
+from bench.inbox import InboxBacklog, InboxRest, Wake, Webhooks
+from bench.live import CommitRate, Latency, Rest, Start
+from support.kafka import CHEAP_JVM
+
+
+def relay(plugin, after_publish):
+    return Relay(f"{plugin}-{after_publish}", {"plugin": plugin, "after_publish": after_publish})
+
+
+def stream_only(plugin):
+    return Relay(f"{plugin}-stream", relay(plugin, "keep").options | {"catch_up": 0})
+
+
+def tuned(options=TUNED):
+    return Debezium("debezium-tuned", TUNED_JVM, options)
+
+
+DEFAULTS = Relay("defaults")
+PGOUTPUT = relay("pgoutput", "keep")
+WAL2JSON = relay("wal2json", "keep")
+STREAMS = [stream_only("pgoutput"), stream_only("wal2json")]
+LIMITS = [Decoding(f"{plugin}-limit", plugin) for plugin in ("pgoutput", "wal2json")]
+POLLER = Poller("poller")
+SHIPPED = Debezium("debezium-shipped", SHIPPED_JVM)
+NEW_SHIPPED = Debezium("debezium-shipped", SHIPPED_JVM, is_warm=False)
+# The quick compiler alone and the serial collector start soonest.
+NEW_TUNED = Debezium("debezium-tuned", CHEAP_JVM, FOR_LATENCY, is_warm=False)
+INBOX = [Contender("inbox")]
+
+HEADLINE = [*LIMITS, tuned(), PGOUTPUT, WAL2JSON, *STREAMS, DEFAULTS]
+OTHERS = [
+    SHIPPED,
+    POLLER,
+    relay("pgoutput", "mark"),
+    relay("pgoutput", "delete"),
+    relay("wal2json", "delete"),
+]
+WALPOST = [PGOUTPUT, DEFAULTS]
+EVENTS = 300_000
+
+SCENARIOS = {
+    "backlog-slow": SlowBacklog(
+        "Backlog written over two minutes, 10-row transactions",
+        [LIMITS[0], tuned(), PGOUTPUT, STREAMS[0]],
+        EVENTS,
+        10,
+    ),
+    "backlog-100": Backlog("Backlog, 100-row transactions", HEADLINE + OTHERS, EVENTS, 100, OTHERS),
+    "backlog-1": Backlog("Backlog, 1-row transactions", HEADLINE + OTHERS, EVENTS // 2, 1, OTHERS),
+    "backlog-1000": Backlog("Backlog, 1,000-row transactions", WALPOST, EVENTS, 1000),
+    "backlog-x10": Backlog(
+        "Ten times the backlog, 100-row transactions", WALPOST, 10 * EVENTS, 100
+    ),
+    "backfill": Backfill(
+        "Backfill", [tuned(TUNED | {"snapshot.mode": "initial"}), *WALPOST], 200_000, 100
+    ),
+    "latency": Latency(
+        "INSERT to consumer at 1,000 commits a second",
+        [SHIPPED, tuned(FOR_LATENCY), POLLER, DEFAULTS],
+        commits_per_s=1000,
+        warm_s=2,
+        seconds=6,
+    ),
+    "commit-rate": CommitRate(
+        "The application's commit rate",
+        [Nobody("no-relay"), SHIPPED, tuned(), POLLER, *WALPOST],
+        warm_s=1,
+        seconds=3,
+    ),
+    # It fills the JVMs' heaps, so it comes after the other scenarios that report their memory.
+    "backlog-10kb": Backlog(
+        "Backlog of 10 kB events, 100-row transactions",
+        [*LIMITS, SHIPPED, tuned(FOR_LARGE_EVENTS), PGOUTPUT, WAL2JSON, DEFAULTS],
+        15_000,
+        100,
+        payload_bytes=10_000,
+    ),
+    "start": Start("Start to first event", [NEW_SHIPPED, NEW_TUNED, DEFAULTS]),
+    "rest": Rest("At rest", [NEW_SHIPPED, DEFAULTS], seconds=6),
+    "inbox": InboxBacklog("Inbox with a one-insert SQL handler", INBOX, EVENTS),
+    "inbox-x10": InboxBacklog("Inbox, ten times the records", INBOX, 10 * EVENTS),
+    "inbox-wake": Wake("Idle inbox, producer to handler", INBOX, events=100, apart_s=0.03),
+    "inbox-rest": InboxRest("Inbox at rest", INBOX, seconds=6),
+    "webhooks": Webhooks("Webhooks to a receiver that takes 100 ms", INBOX, 6000, delay_s=0.1),
+}
+
+
+def warm_up(jvm):
+    """Unmeasured work that gets a new worker's JVM to compile its hot code."""
+    if jvm == SHIPPED_JVM:
+        return [Backlog("", [SHIPPED], 50_000, 1), Backlog("", [SHIPPED] * 2, 150_000, 100)]
+    return [
+        Backlog("", [tuned()] * 2, 100_000, 1),
+        Latency("", [tuned(FOR_LATENCY)], commits_per_s=2000, warm_s=1, seconds=9),
+        Backlog("", [tuned()] * 3, EVENTS, 100),
+    ]
