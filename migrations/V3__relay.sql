@@ -11,6 +11,10 @@ CREATE TABLE IF NOT EXISTS walpost.relay (
     system_id    text,
     timeline     integer,
     fingerprint  jsonb NOT NULL,
+    -- Why the slot may have missed inserts. It stays when the cause is undone, until a recovery.
+    gap          text,
+    -- After recovery from such a gap: a replay from before this LSN may miss them too.
+    blind_before pg_lsn NOT NULL DEFAULT '0/0',
     -- Which rows still have to be listed in walpost.backlog. Set before the slot is made.
     owed         text CHECK (owed IN ('pending', 'all', 'none')),
     -- Every transaction that ends at or before done_lsn is settled, and so is every event up to
@@ -69,16 +73,19 @@ DECLARE
     found_print jsonb;
     in_schema oid;
 BEGIN
-    SELECT c.oid, c.relnamespace, c.relowner, t.xmin AS named,
+    SELECT c.oid, c.relname, c.relnamespace, c.relowner, t.xmin AS named,
+           c.relkind <> 'p' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS inherited,
            c.relpersistence <> 'p' OR c.relkind = 'p' AND EXISTS (
                SELECT FROM pg_partition_tree(c.oid) JOIN pg_class leaf ON leaf.oid = relid
                WHERE leaf.relpersistence <> 'p') AS unlogged
     INTO relation
     FROM pg_class c JOIN pg_type t ON t.oid = c.reltype WHERE c.oid = to_regclass(outbox);
-    found_print := jsonb_build_object('table', relation.oid, 'unlogged', relation.unlogged);
+    found_print := jsonb_build_object(
+        'table', relation.oid, 'unlogged', relation.unlogged, 'inherited', relation.inherited);
     IF publication IS NULL THEN
-        RETURN found_print
-            || jsonb_build_object('version', relation.named, 'owner', relation.relowner);
+        RETURN found_print || jsonb_build_object(
+            'schema', (SELECT nspname FROM pg_namespace WHERE oid = relation.relnamespace),
+            'name', relation.relname, 'version', relation.named, 'owner', relation.relowner);
     END IF;
 
     IF to_regclass('pg_catalog.pg_publication_namespace') IS NOT NULL THEN
@@ -101,8 +108,10 @@ RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE
         WHEN is_now ->> 'table' IS NULL THEN format('table %s was dropped or renamed', outbox)
         WHEN is_now -> 'table' <> was -> 'table' THEN format('table %s was recreated', outbox)
-        WHEN is_now @> '{"unlogged": true}'
+        WHEN is_now @> '{"unlogged": true}' OR was @> '{"unlogged": true}'
             THEN format('table %s or one of its partitions became UNLOGGED', outbox)
+        WHEN is_now @> '{"inherited": true}' OR was @> '{"inherited": true}'
+            THEN format('another table was made to inherit from %s', outbox)
         WHEN is_now -> 'publication' IS DISTINCT FROM was -> 'publication'
             THEN format('publication %I was dropped or recreated', publication)
         WHEN is_now -> 'member' <> was -> 'member'
@@ -116,6 +125,15 @@ RETURNS text LANGUAGE sql IMMUTABLE AS $$
             THEN format('table %s was renamed, and wal2json follows it by name', outbox)
         ELSE format('publication %I was altered', publication)
     END
+$$;
+
+-- Keeps the cause of a gap, since some leave no trace once they are undone. pgoutput misses nothing
+-- while the table merely has another name.
+CREATE OR REPLACE FUNCTION walpost.note_gap(slot_name text) RETURNS void LANGUAGE sql AS $$
+    UPDATE walpost.relay
+    SET gap = walpost.drift(outbox, publication, fingerprint, walpost.fingerprint(outbox, publication))
+    WHERE slot = slot_name AND gap IS NULL
+      AND (publication IS NULL OR to_regclass(outbox) IS NOT NULL)
 $$;
 
 -- Makes the publication for pgoutput, or adds the table to one that walpost made. Publishing updates
@@ -141,6 +159,7 @@ $$;
 CREATE OR REPLACE FUNCTION walpost.enlist(slot_name text, table_name text, plugin_name text,
     publication_name text, rows_owed text, is_adopted boolean, cluster_id text, timeline_id integer)
 RETURNS void LANGUAGE sql AS $$
+    SELECT walpost.note_gap(slot_name);
     INSERT INTO walpost.relay AS r
         (slot, outbox, plugin, publication, owed, adopted, system_id, timeline, fingerprint)
     VALUES (slot_name, table_name, plugin_name, publication_name, rows_owed, is_adopted, cluster_id,
@@ -149,12 +168,16 @@ RETURNS void LANGUAGE sql AS $$
     SET (outbox, plugin, publication, owed, adopted, system_id, timeline, fingerprint) =
         (table_name, plugin_name, publication_name, rows_owed, is_adopted, cluster_id, timeline_id,
          excluded.fingerprint),
+        blind_before = CASE WHEN r.gap IS NULL THEN r.blind_before ELSE pg_current_wal_insert_lsn() END,
+        gap = NULL,
         done_lsn = DEFAULT, commit_lsn = DEFAULT, ordinal = DEFAULT, epoch = r.epoch + 1
 $$;
 
 -- Ends the transaction that lists the backlog. From here on the slot answers for every insert.
 CREATE OR REPLACE FUNCTION walpost.listed(slot_name text) RETURNS void LANGUAGE sql AS $$
-    UPDATE walpost.relay SET owed = NULL, done_lsn = s.confirmed_flush_lsn, done_time = now()
+    UPDATE walpost.relay
+    SET owed = NULL, done_lsn = s.confirmed_flush_lsn, done_time = now(),
+        blind_before = least(blind_before, s.confirmed_flush_lsn)
     FROM pg_replication_slots s WHERE slot = $1 AND s.slot_name = $1 AND owed IS NOT NULL;
     -- Positions from before a restore mean nothing here.
     DELETE FROM walpost.waypoint
@@ -203,6 +226,14 @@ BEGIN
         UPDATE walpost.relay SET fingerprint = is_now WHERE slot = slot_name;
     END IF;
 END
+$$;
+
+-- Ends the session that has the record locked, for a relay that has just taken the slot. That is the
+-- last relay's, and no time limit of the server's applies while a statement is half received.
+CREATE OR REPLACE FUNCTION walpost.evict(slot_name text) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_terminate_backend(a.pid) FROM walpost.relay r, pg_stat_activity a
+    WHERE r.slot = slot_name AND a.backend_xid = r.xmax AND a.usename = session_user
+      AND a.application_name = current_setting('application_name')
 $$;
 
 CREATE OR REPLACE FUNCTION walpost.advance(slot_name text, held_epoch bigint, done pg_lsn,

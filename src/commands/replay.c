@@ -21,7 +21,8 @@ static const GOptionEntry flags[] = {
      "GLOB"},
     {"type", 0, 0, G_OPTION_ARG_STRING_ARRAY, &replay.types, "Only this type; may be repeated",
      "GLOB"},
-    {"id", 0, 0, G_OPTION_ARG_STRING_ARRAY, &replay.ids, "Only this event; may be repeated", "ID"},
+    {"id", 0, 0, G_OPTION_ARG_STRING_ARRAY, &replay.ids,
+     "Only this event, or alone: read it from the table; may be repeated", "ID"},
     {"to-topic", 0, 0, G_OPTION_ARG_STRING, &replay.to_topic, "Publish to this topic instead",
      "TOPIC"},
     {"dry-run", 0, 0, G_OPTION_ARG_NONE, &dry_run, "List each event's id, topic and type instead",
@@ -38,9 +39,11 @@ static bool read_lsn(const char *flag, const char *text, lsn_t *lsn, struct erro
 static bool read_flags(struct error *err)
 {
     replay.dry_run = dry_run;
-    if (!from == !replay.since || (to && !from) || (replay.before && !replay.since))
+    replay.from_wal = from != NULL;
+    if ((from ? replay.since != NULL : !replay.since && !replay.ids) || (to && !from) ||
+        (replay.before && !replay.since))
         return FAIL(err, ERROR_CONFIG,
-                    "replay takes --from LSN [--to LSN], or --since TIME [--before TIME]");
+                    "replay takes --from LSN [--to LSN], --since TIME [--before TIME], or --id ID");
     if (replay.to_topic && !topic_name_is_legal(slice_of(replay.to_topic)))
         return FAIL(err, ERROR_CONFIG, "--to-topic \"%s\" is not a topic's name", replay.to_topic);
     return read_lsn("--from", from, &replay.from_lsn, err) &&
@@ -55,6 +58,10 @@ static bool run_replay(const struct config *config, void *unused G_GNUC_UNUSED, 
         return false;
     log_info("%s %s events", dry_run ? "would replay" : "replayed",
              number_text(replay.published).text);
+    if (*replay.shortfall.text) {
+        *err = replay.shortfall;
+        return false;
+    }
     return replay.refused == 0 || FAIL(err, ERROR_FAILED, "%s events could not be published",
                                        number_text(replay.refused).text);
 }
@@ -67,8 +74,9 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
 const struct command replay_command = {
     .name = "replay",
     .summary = "Publish events again, from the WAL or from the table, beside a running relay",
-    .example =
-        "walpost replay --from 16/B374D848 --type 'Order*'\nwalpost replay --since 2h --dry-run",
+    .example = "walpost replay --from 16/B374D848 --type 'Order*'\n"
+               "walpost replay --since 2h --dry-run\n"
+               "walpost replay --id 41 --id 42",
     .flags = flags,
     .run = run,
 };

@@ -34,7 +34,12 @@ static bool check_history(const struct state *state, const struct history *histo
     return true;
 }
 
-static bool check_slot(const struct state *state, struct error *err)
+bool continuity_is_overtaken(const struct state *state)
+{
+    return !*state->owed && state->slot.confirmed_lsn > state->position.done_lsn;
+}
+
+static bool check_slot(const struct state *state, const struct history *history, struct error *err)
 {
     const struct slot *slot = &state->slot;
     /* Until the backlog is listed, the table still answers for all that came before the slot. */
@@ -49,7 +54,13 @@ static bool check_slot(const struct state *state, struct error *err)
                     state->name);
     if (strcmp(slot->plugin, state->plugin) != 0)
         return FAIL(err, ERROR_GAP, "slot \"%s\" was recreated with another plugin", state->name);
-    if (!*state->owed && slot->confirmed_lsn > state->position.done_lsn)
+    if (continuity_is_overtaken(state) && history && state->timeline &&
+        state->timeline != history->timeline)
+        return FAIL(
+            err, ERROR_GAP,
+            "the standby was promoted before it had the relay's record of slot \"%s\" at %s",
+            state->name, lsn_text(slot->confirmed_lsn).text);
+    if (continuity_is_overtaken(state))
         return FAIL(err, ERROR_GAP, "someone else has recreated slot \"%s\" or advanced it, to %s",
                     state->name, lsn_text(slot->confirmed_lsn).text);
     return true;
@@ -57,7 +68,7 @@ static bool check_slot(const struct state *state, struct error *err)
 
 bool continuity_check(const struct state *state, const struct history *history, struct error *err)
 {
-    bool whole = check_history(state, history, err) && check_slot(state, err) &&
+    bool whole = check_history(state, history, err) && check_slot(state, history, err) &&
                  (!*state->drift || FAIL(err, ERROR_GAP, "%s", state->drift));
     return whole || continuity_explain(state->position.done_lsn, err);
 }

@@ -18,6 +18,9 @@ MUST_CHECK bool history_read(struct db *replication, struct history *history, st
 MUST_CHECK bool continuity_check(const struct state *state, const struct history *history,
                                  struct error *err);
 
+/* Whether the slot is ahead of the record, where no relay can have put it. */
+bool continuity_is_overtaken(const struct state *state);
+
 /* Adds the range and the cure to an error whose text is the cause of a gap. Returns false. */
 bool continuity_explain(lsn_t done_lsn, struct error *err);
 

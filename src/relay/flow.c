@@ -40,6 +40,20 @@ static bool tend(void *pointer, struct error *err)
     return keeper_check(flow->keeper, err) && source_slot_tend(flow->stream, err);
 }
 
+static bool raise_epoch(struct db *db, const char *slot, struct error *err)
+{
+    const char *raise = "UPDATE walpost.relay SET epoch = epoch + 1 WHERE slot = $1";
+    db->lock_timeout_ms = 1000;
+    if (db_begin(db, err) && db_exec(db, err, raise, slot))
+        return true;
+    if (strcmp(err->sqlstate, "55P03") != 0 || !db_rollback(db))
+        return false;
+    db->lock_timeout_ms = 5000;
+    return (db_begin(db, err) && db_exec(db, err, "SELECT walpost.evict($1)", slot) &&
+            db_exec(db, err, raise, slot)) ||
+           FAIL_PREFIX(err, "could not lock the relay's row in walpost.relay");
+}
+
 /* Holding the slot keeps other relays from starting, and the new epoch keeps the last one from
  * writing. Only then is the record final. */
 static bool claim(struct flow *flow, struct error *err)
@@ -47,16 +61,24 @@ static bool claim(struct flow *flow, struct error *err)
     struct site *site = flow->site;
     const struct state *state = &site->state;
     struct db *db = flow->db;
-    db->lock_timeout_ms = 0;
-    if (!db_begin(db, err) ||
-        !db_exec(db, err, "UPDATE walpost.relay SET epoch = epoch + 1 WHERE slot = $1",
-                 state->name) ||
-        !state_read(db, site->names.slot, &site->state, err) ||
-        !continuity_check(state, &site->history, err) ||
+    if (!raise_epoch(db, site->names.slot, err) ||
+        !state_read(db, site->names.slot, &site->state, err))
+        return false;
+    if (!state->slot.holder) {
+        error_set(err, ERROR_TRANSIENT,
+                  "slot \"%s\" is not streaming on the server at postgres.url", state->name);
+        return FAIL_HINT(err, "postgres.replication_url must lead to the same server");
+    }
+    if (!state->recorded || *state->owed)
+        return FAIL(err, ERROR_TRANSIENT, "another process is setting slot \"%s\" up", state->name);
+    if (!continuity_check(state, &site->history, err) ||
         !db_exec(db, err, "UPDATE walpost.relay SET system_id = $2, timeline = $3 WHERE slot = $1",
                  state->name, site->history.system_id, number_text(site->history.timeline).text) ||
         !db_commit(db, err))
         return false;
+    if (state->timeline && state->timeline != site->history.timeline)
+        log_info("the failover slot has followed a promotion, from timeline %d to %d",
+                 state->timeline, site->history.timeline);
     source_slot_resume(flow->stream, state->position, state->epoch);
     return true;
 }

@@ -33,8 +33,9 @@ bool preflight_asynchronous(struct db *db, struct error *err)
     g_autoptr(PGresult) found =
         db_query(db, err,
                  "SELECT names FROM current_setting('synchronous_standby_names') names,"
-                 " regexp_split_to_table(lower(names), '[\\s,()\"]+') name"
-                 " WHERE name IN ('*', lower(nullif(current_setting('application_name'), '')))");
+                 " regexp_matches(lower(names), '\"([^\"]*)\"|([^[:space:],()\"]+)', 'g') name"
+                 " WHERE coalesce(name[1], name[2])"
+                 " IN ('*', lower(nullif(current_setting('application_name'), '')))");
     if (!found || PQntuples(found) == 0)
         return found != NULL;
     error_set(err, ERROR_OPERATOR,
@@ -64,6 +65,18 @@ bool preflight_free_slots(struct db *db, int needed, struct error *err)
                      used + needed + 4);
 }
 
+static void hint_at_allowing_wal2json(struct db *replication, struct error *err)
+{
+    /* Setting the list replaces it. A role that may not read it is told the default. */
+    struct error hidden;
+    g_autoptr(PGresult) shown = db_query(replication, &hidden, "SHOW output_plugin_libraries");
+    const char *allowed = shown ? db_text(shown, 0, 0) : "pgoutput, test_decoding";
+    error_hint(err,
+               "run `ALTER SYSTEM SET output_plugin_libraries = %s%swal2json; SELECT "
+               "pg_reload_conf()`, or set relay.plugin = pgoutput",
+               allowed, *allowed ? ", " : "");
+}
+
 bool preflight_wal2json(struct db *replication, struct error *err)
 {
     g_autofree char *probe = g_strdup_printf("walpost_probe_%d", PQbackendPID(replication->conn));
@@ -80,11 +93,12 @@ bool preflight_wal2json(struct db *replication, struct error *err)
     if (offered || !strstr(err->text, "wal2json"))
         return offered;
     err->kind = ERROR_OPERATOR;
-    error_hint(err,
-               strcmp(err->sqlstate, "58P01") == 0
-                   ? "install it, as package postgresql-%d-wal2json, or set relay.plugin = pgoutput"
-                   : "add wal2json to output_plugin_libraries, or set relay.plugin = pgoutput",
-               PQserverVersion(replication->conn) / 10000);
+    if (strcmp(err->sqlstate, "58P01") == 0)
+        error_hint(err,
+                   "install it, as package postgresql-%d-wal2json, or set relay.plugin = pgoutput",
+                   PQserverVersion(replication->conn) / 10000);
+    else
+        hint_at_allowing_wal2json(replication, err);
     return FAIL_PREFIX(err, "the server does not offer wal2json");
 }
 

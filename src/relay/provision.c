@@ -176,7 +176,7 @@ bool provision_heal(struct site *site, enum backfill rows, struct error *err)
     log_warning("made slot \"%s\" anew after a gap from %s to %s; publishing %s rows of %s: %s",
                 old.name, lsn_text(from).text, lsn_text(to).text, backfill_name(rows),
                 table->sql_name, number_text(listed).text);
-    if (trail.exists && !trail.invalidated && trail.confirmed_lsn <= from && from < to)
+    if (trail_reaches(site->config, &trail, from, to) && from >= site->state.blind_before)
         log_warning("rows deleted since are gone, unless `walpost replay --from %s --to %s` is run "
                     "within replay.window",
                     lsn_text(from).text, lsn_text(to).text);

@@ -9,7 +9,8 @@
 #include "relay/provision.h"
 
 enum {
-    STANDBY_POLL_MS = 400
+    STANDBY_POLL_MS = 400,
+    POLLS_A_CHECK = 5, /* of the record, which costs more than a look at the slot */
 };
 
 static bool check_setup(struct site *site, struct error *err)
@@ -23,7 +24,7 @@ static bool check_setup(struct site *site, struct error *err)
 
 static bool is_past_the_end(const struct relay_job *job, const struct state *state)
 {
-    return job->until_lsn && state->slot.confirmed_lsn > job->until_lsn &&
+    return !job->recovering && job->until_lsn && state->slot.confirmed_lsn > job->until_lsn &&
            state->position.done_lsn > job->until_lsn;
 }
 
@@ -48,9 +49,18 @@ static bool stand_by(struct relay_job *job, struct site *site, struct health *he
         health_beat(health);
         if (!stop_sleep_ms(polls == 1 ? STANDBY_POLL_MS / 4 : STANDBY_POLL_MS))
             return true;
-        if (!(job->until_lsn ? site_reread(site, err)
-                             : state_read_slot(site->db, state->name, &site->state.slot, err)))
+        bool checks = job->until_lsn || polls % POLLS_A_CHECK == 0;
+        if (!(checks ? site_reread(site, err)
+                     : state_read_slot(site->db, state->name, &site->state.slot, err)))
             return false;
+        if (checks && state->slot.holder && continuity_is_overtaken(state)) {
+            error_set(err, ERROR_OPERATOR,
+                      "process %d is no relay, and has taken the events from %s to %s out of slot "
+                      "\"%s\"",
+                      state->slot.holder, lsn_text(state->position.done_lsn).text,
+                      lsn_text(state->slot.confirmed_lsn).text, state->name);
+            return FAIL_HINT(err, "stop it, then run `walpost recover`");
+        }
     }
     return true;
 }
@@ -90,12 +100,21 @@ static void explain_failure(struct relay_job *job, struct error *err)
         return;
     if (!continuity_check(&site->state, NULL, &gap)) {
         *err = gap;
-    } else if (err->kind == ERROR_GAP) {
+    } else if (err->kind == ERROR_GAP || strcmp(err->sqlstate, "42704") == 0) {
+        /* A slot can never get past WAL from before its publication was made. */
+        err->kind = ERROR_GAP;
         continuity_explain(site->state.position.done_lsn, err);
         job->gap_seen = true;
     }
-    if (err->kind == ERROR_GAP && job->heals)
-        err->kind = ERROR_TRANSIENT;
+}
+
+static void remember_drift(const struct config *config)
+{
+    struct error trouble;
+    GUARD(site_close) struct site *site = site_open(config, &trouble);
+    if (site && site_reread(site, &trouble) && *site->state.drift &&
+        !state_note_gap(site->db, site->state.name, &trouble))
+        log_failure(LOG_WARNING, &trouble);
 }
 
 static bool take_slot(struct relay_job *job, struct site *site, struct health *health, bool *done,
@@ -123,15 +142,21 @@ static bool take_slot(struct relay_job *job, struct site *site, struct health *h
     return false;
 }
 
-bool relay_session(void *job, struct health *health, struct error *err)
+bool relay_session(void *pointer, struct health *health, struct error *err)
 {
+    struct relay_job *job = pointer;
+    bool ok = true;
     /* A standby looks at everything afresh before it takes over. */
-    for (bool done = false; !done;) {
-        GUARD(site_close) struct site *site = site_open(((struct relay_job *)job)->config, err);
-        if (!site || !take_slot(job, site, health, &done, err))
-            return false;
+    for (bool done = false; ok && !done;) {
+        GUARD(site_close) struct site *site = site_open(job->config, err);
+        ok = site && take_slot(job, site, health, &done, err);
     }
-    return true;
+    if (!ok && (err->kind == ERROR_GAP || err->kind == ERROR_OPERATOR))
+        remember_drift(job->config);
+    /* The next session heals it. */
+    if (!ok && err->kind == ERROR_GAP && job->heals)
+        err->kind = ERROR_TRANSIENT;
+    return ok;
 }
 
 static bool recover_once(struct relay_job *job, struct error *err)

@@ -45,7 +45,7 @@ static bool choose(void *pointer, const struct event *event, struct record *reco
     const struct replay *replay = ((struct run *)pointer)->replay;
     if ((replay->topics && !globs_match(replay->topics, record->topic)) ||
         (replay->types && !globs_match(replay->types, event->type)) ||
-        (replay->ids && !has_id(replay->ids, event->id)))
+        (replay->ids && (replay->from_wal || replay->since) && !has_id(replay->ids, event->id)))
         return false;
     if (replay->to_topic)
         record->topic = slice_of(replay->to_topic);
@@ -86,6 +86,20 @@ static bool copy_slot(struct run *run, struct slot *copy, struct error *err)
            state_read_slot(site->db, run->slot, copy, err);
 }
 
+/* What the slot did not pass on to the relay, it does not pass on to a replay either. */
+static void note_blindness(const struct state *state, struct replay *replay)
+{
+    struct error *shortfall = &replay->shortfall;
+    if (*state->drift)
+        error_set(shortfall, ERROR_FAILED, "the replay may have missed events: %s", state->drift);
+    else if (replay->from_lsn < state->blind_before)
+        error_set(shortfall, ERROR_FAILED,
+                  "the replay may have missed events before %s, where the table or its publication "
+                  "had been changed",
+                  lsn_text(state->blind_before).text);
+    error_hint(shortfall, "`walpost replay --since` reads the table instead");
+}
+
 static struct source *open_wal(struct run *run, struct error *err)
 {
     struct site *site = run->site;
@@ -108,6 +122,7 @@ static struct source *open_wal(struct run *run, struct error *err)
                         "replay.max_wal say how much is kept");
         return NULL;
     }
+    note_blindness(&site->state, run->replay);
     struct slot_plan plan = {site->outbox,     run->slot,
                              copy.plugin,      site->state.publication,
                              replay->from_lsn, replay->to_lsn ? MIN(replay->to_lsn, now) : now,
@@ -133,7 +148,7 @@ static bool check_reach(const struct site *site, const char *since, struct error
     return FAIL_HINT(err, "start there; cleanup.outbox_retention says how much is kept");
 }
 
-static struct source *open_table(struct run *run, struct error *err)
+static char *rows_by_time(const struct run *run, struct error *err)
 {
     struct site *site = run->site;
     const struct outbox *outbox = site->outbox;
@@ -149,9 +164,45 @@ static struct source *open_table(struct run *run, struct error *err)
     g_autofree char *before = since ? moment_parse(site->db, "--before", end, err) : NULL;
     if (!before || !check_reach(site, since, err))
         return NULL;
-    g_autofree char *condition =
-        g_strdup_printf("o.%1$s >= '%2$s'::timestamptz AND o.%1$s < '%3$s'::timestamptz",
-                        time->sql_name, since, before);
+    return g_strdup_printf("o.%1$s >= '%2$s'::timestamptz AND o.%1$s < '%3$s'::timestamptz",
+                           time->sql_name, since, before);
+}
+
+static char *rows_by_id(const struct run *run, struct error *err)
+{
+    const struct outbox *outbox = run->site->outbox;
+    const struct column *id = outbox_column(outbox, outbox->layout.id);
+    const char *table = outbox->table->sql_name;
+    g_autoptr(GString) ids = g_string_new("{}");
+    for (char **each = run->replay->ids; *each; each++)
+        sql_array_add(ids, slice_of(*each));
+    g_autofree char *sql =
+        g_strdup_printf("SELECT string_agg(given::text, ', ') FROM unnest($1::%s[]) given"
+                        " WHERE NOT EXISTS (SELECT FROM %s o WHERE o.%s = given)",
+                        id->sql_type, table, id->sql_name);
+    g_autoptr(PGresult) absent = db_query(run->site->db, err, sql, ids->str);
+    if (!absent) {
+        if (g_str_has_prefix(err->sqlstate, "22"))
+            err->kind = ERROR_CONFIG;
+        error_prefix(err, "--id");
+        return NULL;
+    }
+    if (db_text(absent, 0, 0)) {
+        struct error *shortfall = &run->replay->shortfall;
+        error_set(shortfall, ERROR_FAILED, "%s has no row with id %s", table,
+                  db_text(absent, 0, 0));
+        error_hint(shortfall, "add --from LSN to look for a deleted row in the WAL");
+    }
+    g_autofree char *literal = sql_literal(ids->str);
+    return g_strdup_printf("o.%s = ANY (%s::%s[])", id->sql_name, literal, id->sql_type);
+}
+
+static struct source *open_table(struct run *run, struct error *err)
+{
+    const struct outbox *outbox = run->site->outbox;
+    g_autofree char *condition = run->replay->since ? rows_by_time(run, err) : rows_by_id(run, err);
+    if (!condition)
+        return NULL;
     g_autofree char *chunks = chunks_of_outbox(outbox, condition);
     g_autofree char *rows = chunks_rows_query(outbox);
     return source_table_open(&(struct table_plan){outbox, "replay", chunks, rows}, db_until_stop,
@@ -165,12 +216,12 @@ bool replay_run(const struct config *config, struct replay *replay, struct error
         return false;
     struct run run = {replay, site, .progress = {.what = "replay"}};
     GUARD(source_close)
-    struct source *source = replay->since ? open_table(&run, err) : open_wal(&run, err);
+    struct source *source = replay->from_wal ? open_wal(&run, err) : open_table(&run, err);
     struct pipeline_plan plan = {site->outbox,
                                  .on_refusal = REFUSAL_IS_LOGGED,
                                  .dry_run = replay->dry_run,
                                  .choose = choose,
-                                 .tend = replay->since ? NULL : tend_stream,
+                                 .tend = replay->from_wal ? tend_stream : NULL,
                                  .context = &run};
     GUARD(pipeline_free) struct pipeline *pipeline = source ? pipeline_new(&plan, err) : NULL;
     if (!pipeline)

@@ -5,14 +5,17 @@
 #include "replication/lsn.h"
 
 struct replay {
-    lsn_t from_lsn, to_lsn; /* from the WAL, both included; `to_lsn` 0 is now */
-    char *since, *before;   /* or from the table; `before` may be NULL */
+    bool from_wal;          /* else from the table: by `since`, or by `ids` alone */
+    lsn_t from_lsn, to_lsn; /* both included; `to_lsn` 0 is now */
+    char *since, *before;   /* each may be NULL */
     /* Each is NULL or a NULL-terminated list, of globs for the first two. */
     char **topics, **types, **ids;
     char *to_topic;
     bool dry_run; /* lists the events on standard output instead */
 
     int64_t published, refused;
+    /* Its text is empty, or says why events that were asked for may not be among those. */
+    struct error shortfall;
 };
 
 /* Fails where it cannot reach as far back as asked. An event that cannot be published is logged and

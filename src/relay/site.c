@@ -45,6 +45,11 @@ bool site_load(struct site *site, struct error *err)
     const struct state *state = &site->state;
     if (!site_reread(site, err))
         return false;
+    /* As in a copy of the database, which has the original's record. */
+    if (state->slot.exists && strcmp(state->slot.database, site->db->database) != 0) {
+        error_set(err, ERROR_CONFIG, "slot \"%s\" belongs to another database", state->name);
+        return FAIL_HINT(err, "choose another name in relay.slot, and run `walpost init`");
+    }
     g_clear_pointer(&site->outbox, outbox_free);
     site->outbox = outbox_load(site->db, site->config, err);
     if (!site->outbox && strcmp(err->sqlstate, "42P01") == 0 && *state->drift) {

@@ -22,10 +22,10 @@ bool state_read(struct db *db, const char *name, struct state *state, struct err
     g_autoptr(PGresult) row = db_query(
         db, err,
         "SELECT outbox, fingerprint ->> 'table', plugin, publication, adopted, system_id, timeline,"
-        " walpost.drift(outbox, publication, fingerprint, walpost.fingerprint(outbox, "
-        "publication)),"
-        " owed, done_lsn, commit_lsn, ordinal, (extract(epoch FROM done_time) * 1e6)::bigint, epoch"
-        " FROM walpost.relay WHERE slot = $1",
+        " coalesce(gap, walpost.drift(outbox, publication, fingerprint,"
+        " walpost.fingerprint(outbox, publication))),"
+        " owed, done_lsn, commit_lsn, ordinal, (extract(epoch FROM done_time) * 1e6)::bigint,"
+        " epoch, blind_before FROM walpost.relay WHERE slot = $1",
         name);
     if (!row)
         return false;
@@ -44,6 +44,7 @@ bool state_read(struct db *db, const char *name, struct state *state, struct err
     state->position = (struct position){db_lsn(row, 0, 9), db_lsn(row, 0, 10),
                                         (uint64_t)db_number(row, 0, 11), db_number(row, 0, 12)};
     state->epoch = db_number(row, 0, 13);
+    state->blind_before = db_lsn(row, 0, 14);
     return true;
 }
 
@@ -58,6 +59,12 @@ bool state_require(struct db *db, const char *name, struct state *state, struct 
     return FAIL_HINT(err, state->slot.exists
                               ? "`walpost init --adopt` takes the slot over from another tool"
                               : "run `walpost init`");
+}
+
+bool state_note_gap(struct db *db, const char *name, struct error *err)
+{
+    return db_begin(db, err) && db_exec(db, err, "SELECT walpost.note_gap($1)", name) &&
+           db_commit(db, err);
 }
 
 bool state_now(struct db *db, lsn_t *now, struct error *err)

@@ -18,6 +18,7 @@ struct state {
     int timeline;
     char drift[512]; /* why the slot may have missed inserts into the table; else empty */
     char owed[8];    /* "pending", "all" or "none" until the slot's backlog is listed; else empty */
+    lsn_t blind_before; /* the WAL before it may not show the table's inserts to a replay */
     struct position position;
     int64_t epoch;
 };
@@ -33,6 +34,9 @@ MUST_CHECK bool state_read(struct db *db, const char *name, struct state *state,
  * ERROR_OPERATOR that names `walpost init`. */
 MUST_CHECK bool state_require(struct db *db, const char *name, struct state *state,
                               struct error *err);
+
+/* Makes the present drift, if any, last until a recovery. */
+MUST_CHECK bool state_note_gap(struct db *db, const char *name, struct error *err);
 
 /* An LSN that lies past every commit so far, and that the WAL will soon be flushed beyond. */
 MUST_CHECK bool state_now(struct db *db, lsn_t *now, struct error *err);

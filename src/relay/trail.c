@@ -39,6 +39,19 @@ bool trail_is_heavy(struct db *db, const struct config *config, const struct nam
     return found != NULL;
 }
 
+/* A slot holds some WAL before its position too, so a quarter of the budget is left for that. */
+static int64_t most_behind_bytes(const struct config *config)
+{
+    return config->replay.max_wal_bytes / 4 * 3;
+}
+
+bool trail_reaches(const struct config *config, const struct slot *trail, lsn_t from, lsn_t end)
+{
+    return trail->exists && !trail->invalidated && trail->confirmed_lsn <= from && from < end &&
+           end - from < (lsn_t)most_behind_bytes(config) &&
+           end - trail->restart_lsn < (lsn_t)config->replay.max_wal_bytes;
+}
+
 static bool advance(struct db *db, const struct names *names, lsn_t target, struct error *err)
 {
     int64_t usual_ms = db->timeout_ms;
@@ -61,14 +74,16 @@ bool trail_follow(struct db *db, const struct config *config, const struct names
         return false;
     if (config->replay.window_ms == 0)
         return true;
-    /* A slot holds some WAL before its position too, so a quarter of the budget is left for that.
-     */
+    /* While a long transaction holds both slots back, a move frees nothing, and would read all the
+     * WAL since that began. */
     g_autoptr(PGresult) target =
         db_query(db, err,
                  "SELECT target FROM walpost.pass_waypoint($1, $2 * interval '1 ms', $3) target,"
-                 " pg_replication_slots WHERE slot_name = $4 AND confirmed_flush_lsn < target",
+                 " pg_replication_slots live, pg_replication_slots trail"
+                 " WHERE live.slot_name = $1 AND trail.slot_name = $4"
+                 " AND trail.confirmed_flush_lsn < target AND trail.restart_lsn < live.restart_lsn",
                  names->slot, number_text(config->replay.window_ms).text,
-                 number_text(config->replay.max_wal_bytes / 4 * 3).text, names->replay_slot);
+                 number_text(most_behind_bytes(config)).text, names->replay_slot);
     bool heavy = false;
     if (!target || (PQntuples(target) > 0 && !advance(db, names, db_lsn(target, 0, 0), err)) ||
         !trail_is_heavy(db, config, names, &heavy, err))

@@ -14,6 +14,9 @@ MUST_CHECK bool trail_ensure(struct db *db, const struct config *config, const s
 MUST_CHECK bool trail_is_heavy(struct db *db, const struct config *config,
                                const struct names *names, bool *heavy, struct error *err);
 
+/* Whether it holds the WAL from `from` on, and may keep it now that the WAL ends at `end`. */
+bool trail_reaches(const struct config *config, const struct slot *trail, lsn_t from, lsn_t end);
+
 /* Moves it up to where the relay was one window ago, or as far as replay.max_wal demands. */
 MUST_CHECK bool trail_follow(struct db *db, const struct config *config, const struct names *names,
                              struct error *err);
