@@ -39,9 +39,10 @@ static void import_connection(struct draft *draft)
     }
     draft_set(draft, "postgres.url", url->str);
     draft_set(draft, "postgres.password", draft_take_exact(draft, CONNECTOR, "database.password"));
-    (void)draft_take_choice(
-        draft, CONNECTOR, "database.sslfactory",
-        "org.postgresql.ssl.LibPQFactory|org.postgresql.ssl.NonValidatingFactory");
+    if (g_strcmp0(draft_peek(draft, CONNECTOR, "database.sslfactory"), "") != 0)
+        (void)draft_take_choice(
+            draft, CONNECTOR, "database.sslfactory",
+            "org.postgresql.ssl.LibPQFactory|org.postgresql.ssl.NonValidatingFactory");
 }
 
 static const char *take_or(struct draft *draft, const char *key, const char *fallback)

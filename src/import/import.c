@@ -15,6 +15,9 @@ static bool check_files(struct draft *draft, const char *connector_path, const c
         return FAIL_HINT(err, "give the connector first, as JSON or Java properties; GET "
                               "/connectors/NAME/config on a worker returns it");
     }
+    if (*class == '"' || *class == '\'')
+        return FAIL(err, ERROR_CONFIG, "%s has its values in quotes, which Java properties lack",
+                    connector_path);
     if (!g_regex_match_simple("^(io.debezium.connector.postgresql.)?Postgres(Connector)?$", class,
                               0, 0))
         return FAIL(err, ERROR_CONFIG,

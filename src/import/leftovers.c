@@ -5,6 +5,7 @@
 
 enum verdict {
     IGNORE,
+    WARN, /* ignored, but it needs a look before the cut-over */
     REFUSE,
 };
 
@@ -25,9 +26,15 @@ static const struct rule {
      IGNORE},
     {"sanitize\\.field\\.names|include\\.schema\\.comments", "false", IGNORE},
     {"topic\\.naming\\.strategy", "io.debezium.schema.SchemaTopicNamingStrategy", IGNORE},
+    {"snapshot\\.query\\.mode", "select_all", IGNORE},
 
-    {"topic\\.creation\\..*", NULL, IGNORE,
+    {"slot\\.drop\\.on\\.stop", "true", WARN,
+     "stopping the connector drops its slot; run `walpost init` with another relay.slot and "
+     "relay.backfill = none first, in place of `init --adopt`"},
+    {"topic\\.creation\\.default\\.partitions", NULL, WARN,
      "walpost creates no topics; create new ones first, or let the brokers"},
+    {"topic\\.creation\\..*", NULL, IGNORE, "walpost creates no topics"},
+    {"message\\.prefix\\..*", NULL, IGNORE, "logical messages are never published"},
     {"heartbeat\\..*|topic\\.heartbeat\\..*", NULL, IGNORE,
      "walpost needs no heartbeats to release WAL, and sends none"},
     {"errors\\.tolerance|event\\.(processing|converting)\\.failure\\.handling\\.mode", NULL, IGNORE,
@@ -58,6 +65,8 @@ static const struct rule {
      "(unavailable|toasted)\\.value\\.placeholder|provide\\.transaction\\.metadata|"
      "exactly\\.once\\.support|transaction\\.boundary.*|topic\\.(cache\\.size|transaction)|"
      "(producer|admin|consumer)\\.override\\..*|database\\.server\\.id|"
+     "internal\\..*|memory\\.management\\..*|legacy\\.snapshot\\..*|custom\\.sanitize\\.pattern|"
+     "snapshot\\.mode\\..*|sourceinfo\\.struct\\.maker|transaction\\.metadata\\.factory|"
      "(database|driver)\\.(tcpKeepAlive|\\w+Timeout|ApplicationName)",
      NULL, IGNORE},
 };
@@ -80,6 +89,24 @@ static const struct rule *find_rule(struct draft *draft, GPtrArray *compiled, en
     return NULL;
 }
 
+static void judge(struct draft *draft, enum side side, const char *key, const struct rule *rule)
+{
+    /* A worker has many settings of its own, and forms write those that nobody filled in. Any
+     * other unknown setting may matter. */
+    if (!rule && (side == WORKER || !*draft_peek(draft, side, key)))
+        draft_ignore(draft, side, key, NULL);
+    else if (!rule)
+        draft_refuse(draft, side, key,
+                     "walpost has no equal, and it may change the records; if it does not, remove "
+                     "it");
+    else if (rule->verdict == REFUSE)
+        draft_refuse(draft, side, key, rule->why);
+    else if (rule->verdict == WARN)
+        draft_note(draft, draft_printf(draft, "%s: %s.", key, rule->why));
+    else
+        draft_ignore(draft, side, key, rule->why);
+}
+
 void import_leftovers(struct draft *draft)
 {
     g_autoptr(GPtrArray) compiled = g_ptr_array_new_with_free_func((GDestroyNotify)g_regex_unref);
@@ -88,16 +115,7 @@ void import_leftovers(struct draft *draft)
                         g_regex_new(draft_printf(draft, "^(%s)$", rules[i].keys), 0, 0, NULL));
     for (enum side side = CONNECTOR; side <= WORKER; side++) {
         g_autoptr(GList) keys = draft_leftovers(draft, side);
-        for (const GList *key = keys; key; key = key->next) {
-            const struct rule *rule = find_rule(draft, compiled, side, key->data);
-            /* A worker has many settings of its own. An unknown one of a connector may matter. */
-            if (rule ? rule->verdict == IGNORE : side == WORKER)
-                draft_ignore(draft, side, key->data, rule ? rule->why : NULL);
-            else
-                draft_refuse(draft, side, key->data,
-                             rule ? rule->why
-                                  : "walpost has no equal, and it may change the records; if it "
-                                    "does not, remove it");
-        }
+        for (const GList *key = keys; key; key = key->next)
+            judge(draft, side, key->data, find_rule(draft, compiled, side, key->data));
     }
 }

@@ -187,6 +187,7 @@ void import_router(struct draft *draft, const char *table)
     carry(draft, prefix, router_settings);
     /* Debezium never marks a row, and on the way back it would warn of each mark. */
     draft_set(draft, "outbox.status_column", "");
+    draft_set(draft, "relay.after_publish", "keep");
     import_route(draft, prefix);
     import_placements(draft, prefix);
 

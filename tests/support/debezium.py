@@ -100,11 +100,23 @@ class Connect:
     def start(self):
         return self.launch().wait_streaming()
 
+    def rest(self, method, path, body=None):
+        """Calls /connectors/PATH. Returns the answer's JSON, if it has any."""
+        request = urllib.request.Request(
+            f"{self.url}/connectors/{path}",
+            json.dumps(body).encode() if body else None,
+            {"Content-Type": "application/json"},
+            method=method,
+        )
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(request, timeout=TIMEOUT_S) as answer:
+            return json.loads(answer.read() or "null")
+
     def failure(self, name):
         """The stack trace that killed that connector's task, or None."""
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with suppress(OSError), opener.open(f"{self.url}/connectors/{name}/status") as answer:
-            return next((task.get("trace") for task in json.load(answer)["tasks"]), None)
+        with suppress(OSError):
+            tasks = self.rest("GET", f"{name}/status")["tasks"]
+            return next((task.get("trace") for task in tasks), None)
         return None
 
     def stop(self):

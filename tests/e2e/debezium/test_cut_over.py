@@ -1,11 +1,10 @@
 """From the real Debezium to walpost and back, while events are being written."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import count
-
-import pytest
 
 from support.debezium import Connect, connector_config
 from support.wait import wait_until
@@ -31,8 +30,8 @@ def write(db, key, stop):
             if stop.wait(0.002):
                 return ids
             with connection.transaction(force_rollback=number % 10 == 9):
-                connection.execute("INSERT INTO orders (state) VALUES ('new')")
                 [id] = connection.execute(INSERT, [db.name, key, str(number)]).fetchone()
+                connection.execute("INSERT INTO orders (state) VALUES ('new')")
                 change = "DELETE FROM outbox" if number % 2 else "UPDATE outbox SET payload = '-1'"
                 connection.execute(f"{change} WHERE id = %s", [id])
             if number % 10 != 9:
@@ -40,8 +39,8 @@ def write(db, key, stop):
     return ids
 
 
-@pytest.mark.parametrize("debezium_ends", ["stop", "kill"])
-def test_cut_over_and_back_loses_nothing(db, kafka, walpost, tmp_path, cleanup, debezium_ends):
+def test_cut_over_and_back_loses_nothing(db, kafka, walpost, tmp_path, cleanup):
+    """Takes the manual's steps. The second cut-over follows a crash of the worker."""
     db.sql(TABLES)
     topic = kafka.create_topic(f"outbox.event.{db.name}", partitions=3)
     old_id = db.value(INSERT, [db.name, "old", "0"])
@@ -49,8 +48,9 @@ def test_cut_over_and_back_loses_nothing(db, kafka, walpost, tmp_path, cleanup, 
     del config["publication.name"]
     connect = Connect(tmp_path, kafka, {db.name: config}, {"offset.flush.interval.ms": 1000})
     cleanup.enter_context(closing(connect)).start()
-    imported = tmp_path / "walpost.ini"
-    files = connect.connector_files[db.name], connect.worker_file
+    fetched, imported = tmp_path / "fetched.json", tmp_path / "walpost.ini"
+    fetched.write_text(json.dumps(connect.rest("GET", f"{db.name}/config")))
+    files = fetched, connect.worker_file
     imported.write_text(walpost.run("import-debezium", *files, config=None).stdout)
 
     def wait_for_more_than_the_backlog():
@@ -59,25 +59,40 @@ def test_cut_over_and_back_loses_nothing(db, kafka, walpost, tmp_path, cleanup, 
         kafka.wait_for_count(topic, kafka.count(topic) + 300)
         return marker
 
-    def wait_until_slot_is_free():
-        active = "SELECT active FROM pg_replication_slots WHERE slot_name = %s"
-        wait_until(lambda: not db.value(active, [db.name]), "the slot to be free")
+    def slot(fact):
+        return db.value(f"SELECT {fact} FROM pg_replication_slots WHERE slot_name = %s", [db.name])
+
+    def take_over():
+        wait_until(lambda: not slot("active"), "the slot to be free")
+        walpost.run("init", "--adopt", config=imported)
+        walpost.run("doctor", config=imported)
+        return walpost.start("relay", config=imported)
+
+    def wait_until_debeziums_offset_is_gone(lsn):
+        """As after any real time on walpost. With that offset, Debezium refuses to start."""
+        released = f"restart_lsn > '{lsn}'"
+        wait_until(lambda: db.sql("CHECKPOINT") or slot(released), "WAL to go", interval=0.5)
 
     stop = threading.Event()
     pool = cleanup.enter_context(ThreadPoolExecutor())
     cleanup.callback(stop.set)
     writers = [pool.submit(write, db, f"writer{n}", stop) for n in range(WRITERS)]
     markers = [wait_for_more_than_the_backlog()]
-    getattr(connect, debezium_ends)()
-    wait_until_slot_is_free()
 
-    walpost.run("init", "--adopt", config=imported)
-    relay = walpost.start("relay", config=imported)
+    connect.rest("PUT", f"{db.name}/stop")
+    relay = take_over()
+    wait_until_debeziums_offset_is_gone(db.current_lsn())
     markers.append(wait_for_more_than_the_backlog())
+
     relay.stop()
     walpost.run("drop", "--force", config=imported)
+    connect.rest("PATCH", f"{db.name}/config", {"snapshot.mode": "no_data"})
+    connect.rest("DELETE", f"{db.name}/offsets")
+    connect.rest("PUT", f"{db.name}/resume")
+    markers.append(wait_for_more_than_the_backlog())
 
-    connect.start()
+    connect.kill()
+    take_over()
     markers.append(wait_for_more_than_the_backlog())
     stop.set()
     sequences = [[old_id], markers, *(writer.result() for writer in writers)]
@@ -85,7 +100,7 @@ def test_cut_over_and_back_loses_nothing(db, kafka, walpost, tmp_path, cleanup, 
     wait_until(lambda: written <= {r.id for r in kafka.scan(topic)}, "every event", interval=0.5)
 
     records = kafka.read(topic)
-    assert len({record.headers[RUN_ID] for record in records}) == 3
+    assert len({record.headers[RUN_ID] for record in records}) == 4
     by_key = {}
     for record in records:
         by_key.setdefault((record.key, record.partition), []).append(record.id)

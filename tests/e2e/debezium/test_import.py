@@ -72,6 +72,7 @@ def test_connector_is_carried_over(run_import):
         "relay.publication": "dbz_publication",
         "relay.plugin": "pgoutput",
         "relay.backfill": "all",
+        "relay.after_publish": "keep",
         "relay.format": "debezium",
         "debezium.key_converter": "string",
         "debezium.value_converter": "json_schema",
@@ -80,6 +81,23 @@ def test_connector_is_carried_over(run_import):
     }
     ignored = imported.stdout.partition("# Ignored")[2]
     assert all(key in ignored for key in ("max.batch.size", "plugin.path", "tombstones.on.delete"))
+
+
+def test_settings_without_effect_are_ignored(run_import):
+    idle = {"converters": "", "database.sslfactory": "", "snapshot.query.mode": "select_all"}
+    idle["internal.log.position.check.enable"] = False
+    imported = run_import(idle)
+    assert options(imported) == options(run_import())
+    assert all(key in imported.stdout.partition("# Ignored")[2] for key in idle)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("slot.drop.on.stop", True), ("topic.creation.default.partitions", 6)]
+)
+def test_setting_that_matters_to_the_cut_over_draws_a_warning(run_import, name, value):
+    imported = run_import({name: value})
+    assert f"warning: {name}: " in imported.log
+    assert name in imported.stdout.partition("[postgres]")[0]
 
 
 def test_every_way_of_saving_it_reads_alike(run_import):
@@ -207,9 +225,10 @@ def test_setting_that_cannot_be_honoured_fails_by_name(run_import, name):
         ("[]", "one connector"),
         ('{"outbox": {"info": {}}}', "not a string"),
         ("connector.class=io.debezium.connector.mysql.MySqlConnector", "PostgreSQL"),
+        ('connector.class="PostgresConnector"', "in quotes"),
         ("a=" + "b" * 2**20, "1 MiB"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_other_files_are_refused_with_the_cause(run_import, text, cause):
     assert cause in run_import(text, expect=2).log

@@ -6,20 +6,11 @@ import re
 import pytest
 
 from support.events import OUTBOX_TABLE, insert_event
+from support.inbox import INBOX_TABLE
 from support.java_program import run_java
 from support.paths import ROOT
 from support.wait import wait_until
 
-INBOX_TABLE = """
-    CREATE TABLE inbox (
-        idempotent_token uuid PRIMARY KEY,
-        type varchar(512) NOT NULL,
-        payload text NOT NULL,
-        is_processed boolean NOT NULL DEFAULT false,
-        received_at timestamptz NOT NULL DEFAULT now()
-    );
-    CREATE INDEX ON inbox (is_processed) WHERE NOT is_processed
-"""
 # What later versions of the starters add to both tables.
 LATER_COLUMNS = """
     ADD version integer NOT NULL DEFAULT 1, ADD attempts integer NOT NULL DEFAULT 0,
@@ -97,16 +88,24 @@ def test_starters_tables_poller_and_retention_keep_working(db, topic, spring):
     assert db.sql(OUTBOX_SHAPE) == shape
 
 
-def test_event_version_reaches_the_inbox_as_the_manual_says(db, topic, spring):
-    db.sql(f"ALTER TABLE outbox {LATER_COLUMNS}; ALTER TABLE inbox {LATER_COLUMNS}")
-    spring.configure(inbox={"topics": topic}, outbox={"headers": "version:x-event-version"})
-    spring.run("init")
+def test_later_columns_reach_the_consumer_as_the_manual_says(db, kafka, topic, spring):
+    db.sql(f"ALTER TABLE outbox {LATER_COLUMNS}, ADD correlation_id varchar(255)")
+    db.sql(f"ALTER TABLE inbox {LATER_COLUMNS}")
     manual = (ROOT / "docs/from-a-poller.md").read_text()
+    headers = re.search("`outbox.headers = (.*?)`", manual)[1]
+    spring.configure(inbox={"topics": topic}, outbox={"headers": headers}).run("init")
     db.psql(re.search(r"```sql\n(CREATE FUNCTION.*?)```", manual, re.S)[1])
-    db.sql("ALTER TABLE outbox ALTER version SET DEFAULT 3")
-    insert_event(db, topic)
+    db.sql("ALTER TABLE outbox ALTER version SET DEFAULT 3, ALTER correlation_id SET DEFAULT 'c'")
+    id = insert_event(db, topic)
 
     spring.run("relay", "--until", "now")
     spring.run("inbox", "--only", "consume", "--until", "idle")
 
     assert db.sql("SELECT version, dead, attempts FROM inbox") == [(3, False, 0)]
+    [record] = kafka.read(topic)
+    assert json.loads(record.value)["headers"] == {
+        "x-trace-id": id,
+        "x-key": "Created",
+        "x-correlation-id": "c",
+        "x-event-version": "3",
+    }
