@@ -22,6 +22,7 @@ struct health {
     struct metric *failures;
 };
 
+/* Never held while logging: the probes must answer even when nobody reads the log. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct health *parts;
 
@@ -47,12 +48,14 @@ struct health *health_get(const char *name)
 static void end_outage(struct health *health, enum health_state state)
 {
     pthread_mutex_lock(&lock);
-    if (health->report.state == HEALTH_DOWN)
-        log_info("%s is working again after %s", health->report.name,
-                 duration_text(clock_ms() - health->down_ms).text);
+    bool was_down = health->report.state == HEALTH_DOWN;
+    int64_t down_ms = health->down_ms;
     health->report.state = state;
     health->report.cause[0] = '\0';
     pthread_mutex_unlock(&lock);
+    if (was_down)
+        log_info("%s is working again after %s", health->report.name,
+                 duration_text(clock_ms() - down_ms).text);
 }
 
 void health_up(struct health *health)
@@ -73,8 +76,9 @@ void health_down(struct health *health, const struct error *cause)
     pthread_mutex_lock(&lock);
     bool begins = report->state != HEALTH_DOWN;
     bool same_cause = strncmp(report->cause, cause->text, sizeof report->cause - 1) == 0;
-    if (begins || now_ms - health->logged_ms >= (same_cause ? REMINDER_MS : NEW_CAUSE_MS)) {
-        struct error line = *cause;
+    bool tells = begins || now_ms - health->logged_ms >= (same_cause ? REMINDER_MS : NEW_CAUSE_MS);
+    struct error line = *cause;
+    if (tells) {
         if (begins) {
             health->down_ms = now_ms;
             error_prefix(&line, "%s is down, retrying", report->name);
@@ -82,12 +86,13 @@ void health_down(struct health *health, const struct error *cause)
             error_prefix(&line, "%s is still down after %s", report->name,
                          duration_text(now_ms - health->down_ms).text);
         }
-        log_failure(LOG_WARNING, &line);
         health->logged_ms = now_ms;
         g_strlcpy(report->cause, cause->text, sizeof report->cause);
     }
     report->state = HEALTH_DOWN;
     pthread_mutex_unlock(&lock);
+    if (tells)
+        log_failure(LOG_WARNING, &line);
 }
 
 void health_beat(struct health *health)

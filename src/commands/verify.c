@@ -4,7 +4,7 @@
 #include "db/moment.h"
 #include "ops/verify/audit.h"
 #include "outbox/names.h"
-#include "relay/state.h"
+#include "relay/continuity.h"
 #include "replication/timestamp.h"
 
 #include <inttypes.h>
@@ -36,7 +36,7 @@ static void append_word(GString *out, struct slice text)
 {
     g_autofree char *word = g_strndup(text.data, text.size);
     g_autofree char *quoted = g_shell_quote(word);
-    bool is_plain = *word && !word[strspn(word, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "._-:")];
+    bool is_plain = *word && !word[strspn(word, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "._-:/")];
     g_string_append(out, is_plain ? word : quoted);
 }
 
@@ -60,17 +60,24 @@ static void name_missing(void *context, const struct audited_row *row)
     }
 }
 
-static void print_mend(const struct missing *missing)
+static void print_mend(const struct config *config, const struct missing *missing, bool has_gap)
 {
-    if (missing->count <= MOST_IDS_IN_COMMAND)
-        (void)printf("\nTo publish them:\n  walpost replay%s\n", missing->id_flags->str);
+    g_autoptr(GString) file = g_string_new(config->path ? " -c " : "");
+    if (config->path)
+        append_word(file, slice_of(config->path));
+    if (has_gap)
+        (void)printf("\nTo close the gap, then verify again:\n  walpost recover%s\n", file->str);
+    else if (missing->count <= MOST_IDS_IN_COMMAND)
+        (void)printf("\nTo publish them:\n  walpost replay%s%s\n", file->str,
+                     missing->id_flags->str);
     else if (missing->any_timeless)
-        (void)printf("\nTo publish the first %d, then verify again:\n  walpost replay%s\n",
-                     MOST_IDS_IN_COMMAND, missing->id_flags->str);
+        (void)printf("\nTo publish the first %d, then verify again:\n  walpost replay%s%s\n",
+                     MOST_IDS_IN_COMMAND, file->str, missing->id_flags->str);
     else
         (void)printf("\nTo publish them, and again the events between them:\n"
-                     "  walpost replay --since %s --before %s\n",
-                     time_text(missing->oldest_us).text, time_text(missing->newest_us + 1).text);
+                     "  walpost replay%s --since %s --before %s\n",
+                     file->str, time_text(missing->oldest_us).text,
+                     time_text(missing->newest_us + 1).text);
 }
 
 static void print_counts(const struct audit *audit)
@@ -108,10 +115,17 @@ static bool audit_outbox(const struct config *config, struct audit *audit, struc
     struct state state;
     GUARD(outbox_free) struct outbox *outbox = outbox_load(db, config, err);
     audit->reader = (struct row_reader){db, outbox, names.slot};
-    if (!outbox || !state_require(db, names.slot, &state, err) ||
-        !read_since(&audit->reader, err) || !audit_run(audit, err))
+    if (!outbox || !state_require(db, names.slot, &state, err) || !read_since(&audit->reader, err))
+        return false;
+    struct error gap;
+    audit->has_gap = !continuity_check(&state, NULL, &gap);
+    if (audit->has_gap)
+        log_failure(LOG_WARNING, &gap);
+    if (!audit_run(audit, err))
         return false;
     print_counts(audit);
+    if (audit->counts[VERDICT_UNDER_WAY] > 0 && !state.slot.holder)
+        log_warning("no relay is running, so the events on their way wait for `walpost relay`");
     if (outbox->after_publish == AFTER_DELETE)
         log_warning("with relay.after_publish = delete, published rows are not there to verify");
     return true;
@@ -131,7 +145,7 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
         return false;
     if (missing.count == 0)
         return true;
-    print_mend(&missing);
+    print_mend(config, &missing, audit.has_gap);
     return FAIL(err, ERROR_FAILED, "events missing from Kafka: %" PRId64, missing.count);
 }
 

@@ -65,6 +65,26 @@ static PGconn *connect_by(const struct postgres_config *postgres, enum db_route 
     return PQconnectdbParams(keys, values, 1);
 }
 
+/* A failed connection has no SQLSTATE, only its message. */
+static const char *advice_for(const char *refusal)
+{
+    static const char *const causes[][2] = {
+        {"password", "check the user and the password in [postgres]"},
+        {"authentication failed", "check the user and the password in [postgres]"},
+        {"certificate", "the URL must name the host as the server's certificate does, and its CA "
+                        "as sslrootcert"},
+        {"pg_hba.conf", "add sslmode=verify-full to the URL if the server wants TLS, or let the "
+                        "role in with a line in pg_hba.conf"},
+        {"does not exist", "check the database and the user in postgres.url"},
+        {"hot standby", "name the primary in postgres.url, or all hosts, comma separated"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(causes); i++) {
+        if (strstr(refusal, causes[i][0]))
+            return causes[i][1];
+    }
+    return "check postgres.url, and that the server is up";
+}
+
 struct db *db_open(const struct config *config, enum db_route route, struct error *err)
 {
     GUARD(db_close) struct db *db = g_new0(struct db, 1);
@@ -73,9 +93,7 @@ struct db *db_open(const struct config *config, enum db_route route, struct erro
     db->conn = connect_by(&config->postgres, route);
     if (PQstatus(db->conn) != CONNECTION_OK) {
         fail_connection(db, "could not connect to", err);
-        bool login = PQconnectionNeedsPassword(db->conn) || strstr(err->text, "password");
-        error_hint(err, login ? "check the user and the password in [postgres]"
-                              : "check postgres.url, and that the server is up");
+        error_hint(err, "%s", advice_for(err->text));
         return NULL;
     }
     PQsetNoticeReceiver(db->conn, log_notice, NULL);

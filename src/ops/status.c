@@ -2,6 +2,7 @@
 
 #include "db/sql.h"
 #include "inbox/inbox.h"
+#include "ops/lock.h"
 #include "outbox/names.h"
 #include "relay/continuity.h"
 
@@ -62,8 +63,9 @@ static bool count_events(struct db *db, const struct config *config, struct rela
     g_autofree char *slot = sql_literal(status->state.name);
     g_autofree char *is_ours = g_strconcat("slot = ", slot, NULL);
     /* The table may be what is broken. */
-    GUARD(outbox_free) struct outbox *outbox = status->broken ? NULL : outbox_load(db, config, err);
-    if (!status->broken && (!outbox || !continuity_check_config(&status->state, outbox, err)))
+    bool readable = !status->broken && !status->locked;
+    GUARD(outbox_free) struct outbox *outbox = readable ? outbox_load(db, config, err) : NULL;
+    if (readable && (!outbox || !continuity_check_config(&status->state, outbox, err)))
         return false;
     return tally_begin(db, err) && tally_rows(db, "walpost.parked", is_ours, &status->dead, err) &&
            (!outbox || outbox->after_publish == AFTER_KEEP ||
@@ -78,7 +80,11 @@ bool status_of_relay(struct db *db, const struct config *config, struct relay_st
     struct names names = names_resolve(config, db->database);
     if (!state_require(db, names.slot, &status->state, err))
         return false;
-    status->broken = !continuity_check(&status->state, NULL, &status->gap);
+    status->broken = !continuity_check(&status->state, NULL, &status->trouble);
+    if (!status->broken && !lock_find(db, config->outbox.table, &status->locked, err))
+        return false;
+    if (status->locked)
+        status->trouble = *err;
     return read_slot_figures(db, &names, status, err) && read_replay_reach(db, status, err) &&
            count_events(db, config, status, err);
 }
@@ -101,6 +107,13 @@ bool status_of_inbox(struct db *db, const struct config *config, struct inbox_st
                      struct error *err)
 {
     *status = (struct inbox_status){0};
+    if (!lock_find(db, config->inbox.table, &status->locked, err))
+        return false;
+    if (status->locked) {
+        g_strlcpy(status->table, config->inbox.table, sizeof status->table);
+        status->trouble = *err;
+        return true;
+    }
     GUARD(inbox_free) struct inbox *inbox = inbox_load(db, config, err);
     if (!inbox)
         return false;

@@ -7,8 +7,9 @@
 
 struct relay_status {
     struct state state;
-    bool broken; /* the relay cannot go on until a person acts; `gap` says why */
-    struct error gap;
+    bool broken;             /* the relay cannot go on until a person acts */
+    bool locked;             /* the outbox is, so `pending` is unknown */
+    struct error trouble;    /* the cause and the fix of either */
     char holder_address[64]; /* empty where this role may not see it */
     int64_t lag_bytes;
     int64_t lag_ms;         /* since the last moment up to which everything is published */
@@ -22,6 +23,8 @@ struct relay_status {
 
 struct inbox_status {
     char table[272];
+    bool locked; /* so the figures are unknown */
+    struct error trouble;
     struct tally backlog, retrying, dead;
     int64_t oldest_ms; /* the age of the oldest pending row, or 0 */
 };

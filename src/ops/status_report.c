@@ -13,6 +13,8 @@ static const char *relay_verdict(const struct relay_status *relay)
 {
     if (relay->broken)
         return "broken";
+    if (relay->locked)
+        return "locked";
     if (!relay->state.slot.holder)
         return "not running";
     if (relay->backfill_left > 0 || *relay->state.owed)
@@ -22,6 +24,8 @@ static const char *relay_verdict(const struct relay_status *relay)
 
 static const char *inbox_verdict(const struct inbox_status *inbox)
 {
+    if (inbox->locked)
+        return "locked";
     return inbox->oldest_ms > BEHIND_MS ? "behind" : "keeping up";
 }
 
@@ -33,6 +37,12 @@ static void line(GString *out, const char *label, const char *format, ...)
     g_string_append_printf(out, "\n  %-14s", label);
     g_string_append_vprintf(out, format, args);
     va_end(args);
+}
+
+static void trouble_lines(GString *out, const struct error *trouble)
+{
+    line(out, "cause", "%s", trouble->text);
+    line(out, "fix", "%s", trouble->hint);
 }
 
 static void tally_line(GString *out, const char *label, struct tally tally)
@@ -68,10 +78,10 @@ static void append_relay_text(GString *out, const struct relay_status *relay)
 {
     const struct state *state = &relay->state;
     g_string_append_printf(out, "Relay of %s: %s", state->outbox, relay_verdict(relay));
-    if (relay->broken) {
-        line(out, "cause", "%s", relay->gap.text);
-        line(out, "fix", "%s", relay->gap.hint);
-    }
+    if (relay->broken || relay->locked)
+        trouble_lines(out, &relay->trouble);
+    else if (g_str_equal(relay_verdict(relay), "behind"))
+        line(out, "next", "if the lag does not shrink, see the relay's log and `walpost doctor`");
     line(out, "slot", "%s (%s)", state->name, state->plugin);
     if (state->slot.holder)
         line(out, "holder", "server process %d%s%s", state->slot.holder,
@@ -98,6 +108,12 @@ void status_append_text(GString *out, const struct relay_status *relay,
         return;
     g_string_append_printf(out, "%sInbox %s: %s", relay ? "\n" : "", inbox->table,
                            inbox_verdict(inbox));
+    if (inbox->locked)
+        trouble_lines(out, &inbox->trouble);
+    else if (inbox->oldest_ms > BEHIND_MS)
+        line(out, "next", "%s",
+             inbox->retrying.count > 0 ? "handlers fail; the rows' last_error says why"
+                                       : "check that a process runs the handlers, and see its log");
     tally_line(out, "backlog", inbox->backlog);
     if (inbox->backlog.count > 0)
         line(out, "oldest", "received %s ago", duration_text(inbox->oldest_ms).text);
@@ -143,7 +159,7 @@ static void append_relay_json(GString *out, const struct relay_status *relay)
     lsn_t confirmed = state->slot.confirmed_lsn;
     g_string_append_c(out, '{');
     text_member(out, "state", relay_verdict(relay));
-    text_member(out, "cause", relay->broken ? relay->gap.text : "");
+    text_member(out, "cause", relay->broken || relay->locked ? relay->trouble.text : "");
     text_member(out, "table", state->outbox);
     text_member(out, "slot", state->name);
     text_member(out, "plugin", state->plugin);
@@ -166,6 +182,7 @@ static void append_inbox_json(GString *out, const struct inbox_status *inbox)
 {
     g_string_append_c(out, '{');
     text_member(out, "state", inbox_verdict(inbox));
+    text_member(out, "cause", inbox->locked ? inbox->trouble.text : "");
     text_member(out, "table", inbox->table);
     tally_member(out, "backlog", inbox->backlog);
     seconds_member(out, "oldest_seconds", inbox->backlog.count > 0 ? inbox->oldest_ms : -1);

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/event.h>
 
 enum {
@@ -40,6 +41,14 @@ static void on_request(struct evhttp_request *request, void *config)
     evhttp_send_reply(request, code, NULL, NULL);
 }
 
+/* libevent goes on reading while an answer waits for a client that takes none. */
+static struct bufferevent *open_bounded(struct event_base *loop, void *unused G_GNUC_UNUSED)
+{
+    struct bufferevent *connection = bufferevent_socket_new(loop, -1, 0);
+    bufferevent_setwatermark(connection, EV_READ, 0, 2 * (size_t)MAX_REQUEST_BYTES);
+    return connection;
+}
+
 static void log_line(int severity G_GNUC_UNUSED, const char *text)
 {
     log_debug("libevent: %s", text);
@@ -53,6 +62,7 @@ struct evhttp *http_start(struct event_base *loop, const struct config *config, 
     evhttp_set_timeout(server, IDLE_S);
     evhttp_set_max_headers_size(server, MAX_REQUEST_BYTES);
     evhttp_set_max_body_size(server, MAX_REQUEST_BYTES);
+    evhttp_set_bevcb(server, open_bounded, NULL);
     evhttp_set_gencb(server, on_request, (void *)config);
 
     uint16_t port = 0;

@@ -51,6 +51,10 @@ static bool sample_inbox(struct db *db, const struct config *config, struct erro
     struct inbox_status inbox;
     if (!status_of_inbox(db, config, &inbox, err))
         return false;
+    if (inbox.locked) {
+        *err = inbox.trouble;
+        return false;
+    }
     set("walpost_inbox_backlog", "Inbox rows that are neither processed nor dead.",
         value_of(inbox.backlog));
     set("walpost_inbox_retrying", "Inbox rows that wait for another attempt.",

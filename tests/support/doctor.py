@@ -28,6 +28,15 @@ class Finding(NamedTuple):
         return re.findall(r"`([^`]+)`", self.fix)
 
 
+def findings_of(done):
+    """Also checks the exit code, and that whatever is not ok comes with a fix."""
+    findings = [Finding(*found) for found in FINDING.findall(done.stdout)]
+    failed = any(finding.mark == "FAIL" for finding in findings)
+    assert done.returncode == (1 if failed else 0), done.stdout + done.log
+    assert all(finding.fix for finding in findings if finding.mark != "ok"), done.stdout
+    return findings
+
+
 class Doctor:
     """The doctor of one configuration. Fixes in SQL are run by the superuser of `db`."""
 
@@ -36,11 +45,7 @@ class Doctor:
         self.db = db
 
     def findings(self):
-        done = self.walpost.run("doctor", expect=None)
-        findings = [Finding(*found) for found in FINDING.findall(done.stdout)]
-        failed = any(finding.mark == "FAIL" for finding in findings)
-        assert done.returncode == (1 if failed else 0), done.stdout + done.log
-        return findings
+        return findings_of(self.walpost.run("doctor", expect=None))
 
     def sees(self, mark, check, text=""):
         """Waits for that finding, as a reloaded setting or a topic's change takes a moment."""
@@ -51,7 +56,7 @@ class Doctor:
             return [each for each in seen if each[:2] == (mark, check) and text in each.text]
 
         try:
-            return wait_until(found, timeout=60, interval=0.3)[0]
+            return wait_until(found, timeout=30, interval=0.3)[0]
         except AssertionError as error:
             lines = "\n".join(map(str, seen))
             raise AssertionError(f"no {mark} {check} {text!r} in:\n{lines}\n{error}") from None
@@ -63,6 +68,9 @@ class Doctor:
         elif program in KAFKA_TOOLS:
             java = ["java", *CHEAP_JVM, "-cp", classpath("kafka"), KAFKA_TOOLS[program]]
             subprocess.run([*java, *shlex.split(command)[1:]], check=True)
+        elif program == "ALTER_REPLICATION_SLOT":
+            url = f"{self.db.url}?replication=database"
+            subprocess.run(["psql", "-X", "-q", "-c", command, url], check=True)
         elif option := re.fullmatch(r"(\w+)\.(\w+) = (\w+)", command):
             self.walpost.configure({option[1]: {option[2]: option[3]}})
         else:

@@ -25,12 +25,12 @@ def http_get(address, path):
 class Monitored:
     """Starts `walpost ARGS` with an HTTP port of its own."""
 
-    def __init__(self, walpost, *args):
+    def __init__(self, walpost, *args, **popen):
         self.port = free_port()
         self.address = f"{HOST}:{self.port}"
         settings = ["--set", f"http.listen={self.address}", "--set", "http.sample_interval=200ms"]
-        self.process = walpost.start(*args, *settings)
-        self.process.wait_for_log("serving /metrics")
+        self.process = walpost.start(*args, *settings, **popen)
+        self.wait_for("/", 404)
 
     def get(self, path):
         return http_get(self.address, path)

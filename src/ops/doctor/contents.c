@@ -51,11 +51,11 @@ void doctor_gather_topics(struct doctor *doctor, const struct outbox *outbox)
 void doctor_report_dead(struct doctor *doctor, int64_t count, const char *table)
 {
     if (count == 0) {
-        findings_ok(doctor->findings, "dead-letters", "none of %s", table);
+        findings_ok(doctor->findings, "dead-letters", "none from %s", table);
         return;
     }
     struct error err;
-    error_set(&err, ERROR_FAILED, "%s of %s", number_text(count).text, table);
+    error_set(&err, ERROR_FAILED, "%s from %s", number_text(count).text, table);
     error_hint(&err, "mend the causes that `walpost dead list` shows, then run `walpost dead retry "
                      "--all`");
     findings_add(doctor->findings, FINDING_WARNING, "dead-letters", &err);
@@ -88,9 +88,10 @@ void doctor_check_left_behind(struct doctor *doctor, const struct outbox *outbox
         error_hint(&err, "if they should go out, stop the relay and run `walpost recover`");
     } else {
         error_prefix(&err, "could not look for pending rows");
-        error_hint(&err, "run `CREATE INDEX CONCURRENTLY ON %s (%s) WHERE %s`",
-                   outbox->table->sql_name, outbox_column(outbox, outbox->layout.id)->sql_name,
-                   outbox->is_pending);
+        if (g_str_equal(err.sqlstate, "57014"))
+            error_hint(&err, "run `CREATE INDEX CONCURRENTLY ON %s (%s) WHERE %s`",
+                       outbox->table->sql_name, outbox_column(outbox, outbox->layout.id)->sql_name,
+                       outbox->is_pending);
     }
     findings_add(doctor->findings, FINDING_WARNING, "left-behind", &err);
 }

@@ -3,10 +3,12 @@
 #include "cleanup/sides.h"
 #include "inbox/endpoint.h"
 #include "ops/broker.h"
+#include "ops/lock.h"
 
 enum {
     BROKER_TIMEOUT_MS = 8000,
     STATEMENT_TIMEOUT_MS = 4000,
+    LOCK_TIMEOUT_MS = 2000,
 };
 
 /* A check that waits for the network, on a thread of its own. */
@@ -44,9 +46,21 @@ bool doctor_is_connected(const struct doctor *doctor)
 
 struct db *doctor_hurry(struct db *db)
 {
-    if (db)
-        db->timeout_ms = db->lock_timeout_ms = STATEMENT_TIMEOUT_MS;
+    if (db) {
+        db->timeout_ms = STATEMENT_TIMEOUT_MS;
+        db->lock_timeout_ms = LOCK_TIMEOUT_MS;
+    }
     return db;
+}
+
+bool doctor_may_enter(struct doctor *doctor, const char *table)
+{
+    struct error err;
+    bool locked = false;
+    if (lock_find(doctor->db, table, &locked, &err) && !locked)
+        return true;
+    findings_add(doctor->findings, FINDING_FAILURE, "lock", &err);
+    return false;
 }
 
 static void check_database(struct doctor *doctor, struct call *broker)
@@ -72,6 +86,12 @@ static void check_database(struct doctor *doctor, struct call *broker)
     }
     if (sides & SIDE_INBOX && doctor_is_connected(doctor))
         doctor_check_inbox(doctor);
+    if (!doctor_is_connected(doctor)) {
+        error_set(&err, ERROR_TRANSIENT, "PostgreSQL stopped answering, so checks were left out");
+        error_hint(&err,
+                   "look for long waits in pg_stat_activity, then run `walpost doctor` again");
+        findings_add(doctor->findings, FINDING_FAILURE, "database", &err);
+    }
 }
 
 static int compare_names(const void *a, const void *b, void *unused G_GNUC_UNUSED)
@@ -97,7 +117,13 @@ static void finish_endpoint(struct findings *findings, struct call *call)
         findings_ok(findings, "handler", "[handler %s] can connect", name);
         return;
     }
-    error_prefix(&call->err, "[handler %s]", name);
+    /* A mistake in the configuration names its section already. */
+    if (call->err.kind != ERROR_CONFIG)
+        error_prefix(&call->err, "[handler %s]", name);
+    if (!*call->err.hint)
+        error_hint(&call->err, call->err.kind == ERROR_CONFIG
+                                   ? "correct that section of the configuration"
+                                   : "check its url, and that the server is up");
     findings_add(findings, FINDING_FAILURE, "handler", &call->err);
 }
 

@@ -27,6 +27,9 @@ bool doctor_is_connected(const struct doctor *doctor);
 /* Gives a new connection, which may be NULL, the doctor's time limits. */
 struct db *doctor_hurry(struct db *db);
 
+/* Reports a lock that keeps the checks out of the table. */
+bool doctor_may_enter(struct doctor *doctor, const char *table);
+
 /* server.c */
 /* Opens the DB_DIRECT connection, unless it leads through a pooler. */
 struct db *doctor_open_direct(struct doctor *doctor, bool streams);

@@ -20,18 +20,23 @@ static void check_dead(struct doctor *doctor)
 {
     struct inbox_status status;
     struct error err;
-    if (status_of_inbox(doctor->db, doctor->config, &status, &err))
-        doctor_report_dead(doctor, status.dead.count, status.table);
-    else
+    if (!status_of_inbox(doctor->db, doctor->config, &status, &err))
         findings_add(doctor->findings, FINDING_FAILURE, "dead-letters", &err);
+    else if (!status.locked)
+        doctor_report_dead(doctor, status.dead.count, status.table);
 }
 
 void doctor_check_inbox(struct doctor *doctor)
 {
+    if (!doctor_may_enter(doctor, doctor->config->inbox.table))
+        return;
     struct error err;
     GUARD(inbox_free) struct inbox *inbox = inbox_load(doctor->db, doctor->config, &err);
-    if (!findings_judge(doctor->findings, "inbox", inbox, &err, inbox ? inbox->name : ""))
+    if (!inbox) {
+        findings_add(doctor->findings, FINDING_FAILURE, "inbox", &err);
         return;
+    }
+    findings_ok(doctor->findings, "inbox", "%s has the columns", inbox->name);
     bool granted = doctor_check_grants(doctor, (const char *[]){inbox->name, "walpost.inbox_claim",
                                                                 "walpost.inbox_offset",
                                                                 "walpost.inbox_rejected", NULL});

@@ -41,6 +41,8 @@ static const char *plugin_of(const struct relay_check *check)
 static void check_table(struct relay_check *check)
 {
     struct doctor *doctor = check->doctor;
+    if (!doctor_may_enter(doctor, doctor->config->outbox.table))
+        return;
     struct error err;
     GUARD(outbox_free) struct outbox *outbox = outbox_load(doctor->db, doctor->config, &err);
     GUARD(encoder_free) struct encoder *encoder = outbox ? encoder_new(outbox, &err) : NULL;

@@ -43,18 +43,15 @@ struct db *doctor_open_direct(struct doctor *doctor, bool streams)
     struct error err;
     /* Opening a direct connection sets session state, which must not stay in a pool. */
     bool pooled = !doctor->config->postgres.replication_url && is_pooled(doctor->db);
-    if (!doctor_is_connected(doctor)) {
-        error_set(&err, ERROR_TRANSIENT, "PostgreSQL has stopped answering");
-        findings_add(doctor->findings, FINDING_FAILURE, "database", &err);
+    if (!doctor_is_connected(doctor))
         return NULL;
-    }
     GUARD(db_close)
     struct db *direct = pooled ? NULL : doctor_hurry(db_open(doctor->config, DB_DIRECT, &err));
     if (pooled || (direct && is_pooled(direct))) {
         report_pooler(doctor, streams);
         return NULL;
     }
-    if (!direct)
+    if (!direct && doctor->config->postgres.replication_url)
         error_hint(&err, "check postgres.replication_url");
     if (!findings_judge(doctor->findings, "pooler",
                         direct && is_same_database(doctor->db, direct, &err), &err,

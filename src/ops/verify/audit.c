@@ -100,7 +100,7 @@ static void judge_row(void *context, const struct audited_row *row)
     enum verdict verdict = VERDICT_MISSING;
     if (*entry & PARKED || row->parked || !row->encodes)
         verdict = VERDICT_PARKED;
-    else if (!(*entry & DUE) && !pass->caught_up)
+    else if (!(*entry & DUE) && !pass->caught_up && !pass->audit->has_gap)
         verdict = VERDICT_UNDER_WAY;
     else if (topic_may_have_deleted(reach_of(pass, row->record.topic), &row->record, row->time_us))
         verdict = VERDICT_EXPIRED;

@@ -19,6 +19,7 @@ enum verdict {
 struct audit {
     struct row_reader reader;
     int64_t memory_bytes;
+    bool has_gap; /* so the slot will not bring the rows that are still pending */
     row_fn *on_missing;
     void *context;
     int64_t counts[VERDICT_COUNT]; /* the result; starts as {0} */

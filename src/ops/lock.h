@@ -1,0 +1,8 @@
+/* Finds the session whose lock keeps everyone out of a table, such as a migration's. */
+#pragma once
+
+#include "db/db.h"
+
+/* Waits a second at most. Where the table stays locked, sets `locked` and puts the holder and the
+ * fix into `problem`. `table` is a name as configured; it need not exist. */
+MUST_CHECK bool lock_find(struct db *db, const char *table, bool *locked, struct error *problem);
