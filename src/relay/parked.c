@@ -1,6 +1,5 @@
 #include "relay/parked.h"
 
-#include "base/stop.h"
 #include "base/text.h"
 #include "db/sql.h"
 #include "relay/chunks.h"
@@ -73,5 +72,23 @@ bool parked_retry(const struct config *config, char *const *ids, struct parked_o
         return false;
     struct tally tally = pipeline_tally(pipeline);
     *outcome = (struct parked_outcome){tally.published, tally.refused};
-    return !stop_requested() || FAIL(err, ERROR_FAILED, "stopped before the end");
+    return true;
+}
+
+bool parked_discard(struct db *db, const struct config *config, const char *condition,
+                    int64_t *count, struct error *err)
+{
+    g_autofree char *sql =
+        g_strdup_printf("WITH gone AS (DELETE FROM walpost.parked WHERE %s RETURNING event_id)"
+                        " SELECT count(*), array_agg(event_id) FROM gone",
+                        condition);
+    g_autoptr(PGresult) gone = db_query(db, err, sql);
+    if (!gone)
+        return false;
+    *count += db_number(gone, 0, 0);
+    if (db_number(gone, 0, 0) == 0 || config->outbox.status_failed)
+        return true;
+    GUARD(outbox_free) struct outbox *outbox = outbox_load(db, config, err);
+    g_autoptr(GString) ids = g_string_new(db_text(gone, 0, 1));
+    return outbox && outbox_settle_sent(db, outbox, ids, err);
 }
