@@ -43,6 +43,9 @@ static void look_up(struct producer *producer, struct topic *topic)
         /* An outage is no evidence, so the wait for the topic starts again. */
         topic->trouble = RD_KAFKA_RESP_ERR_NO_ERROR;
     } else if (!trouble && count > 0) {
+        /* Only an acknowledgement shows that it may also be written to. */
+        if (topic->trouble != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
+            topic->trouble = RD_KAFKA_RESP_ERR_NO_ERROR;
         topic_set_partitions(topic, count);
         for (GList *link; (link = g_queue_pop_head_link(&topic->unplaced));)
             placement_add(producer, topic, link->data);
