@@ -80,7 +80,9 @@ static bool run_command(const struct command *command, int argc, char **argv, st
     g_autoptr(GError) problem = NULL;
     if (!g_option_context_parse(context, &argc, &argv, &problem) ||
         (arguments && !command->arguments)) {
-        error_set(err, ERROR_CONFIG, "%s", problem ? problem->message : "it takes only flags");
+        /* A stray word, or what follows an unknown flag's =, may be a password. */
+        const char *why = problem ? problem->message : "it takes only flags";
+        error_set(err, ERROR_CONFIG, "%.*s", (int)strcspn(why, "="), why);
         error_hint(err, "see `walpost %s --help`", command->name);
         return FAIL_PREFIX(err, "walpost %s", command->name);
     }
@@ -116,6 +118,10 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], "--version") == 0) {
         (void)puts("walpost " WALPOST_VERSION);
         return 0;
+    }
+    if (argc == 3 && strcmp(argv[1], "help") == 0) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
     }
     bool wants_help =
         argc == 2 && g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, argv[1]);

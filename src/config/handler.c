@@ -22,13 +22,12 @@ static const struct option options[] = {
      "sql: the function, named as in SQL. Its one argument is the inbox row."},
     {"url", OPTION_TEXT, FIELD(url), "",
      "http: an `http://` or `https://` URL, whose path and query may hold fields. smtp: the "
-     "server, "
-     "as `smtp://HOST:PORT` or `smtps://HOST:PORT`.",
-     .secret = true},
+     "server, as `smtp://HOST:PORT` or `smtps://HOST:PORT`.",
+     .from_file = true},
     {"username", OPTION_TEXT, FIELD(username), "",
      "http: the user of Basic authentication. smtp: the login."},
     {"password", OPTION_TEXT, FIELD(password), "", "http, smtp: the password of `username`.",
-     .secret = true},
+     .from_file = true},
     {"ca", OPTION_TEXT, FIELD(ca), "",
      "http, smtp: PEM certificates to trust instead of the system's.", .from_file = true},
     {"body", OPTION_TEXT, FIELD(body), "",
@@ -39,11 +38,10 @@ static const struct option options[] = {
      "set. smtp: `text/plain` unless set, or `text/html`."},
     {"secret", OPTION_TEXT, FIELD(secret), "",
      "http: signing secrets (`whsec_...`), comma separated or one a line. Each signs every "
-     "request. "
-     "Without one, requests are not signed.",
-     .secret = true},
+     "request. Without one, requests are not signed.",
+     .from_file = true},
     {"headers", OPTION_TEXT, FIELD(headers), "",
-     "http: extra headers as `Name: template`, comma separated or one a line.", .secret = true},
+     "http: extra headers as `Name: template`, comma separated or one a line.", .from_file = true},
     {"from", OPTION_TEXT, FIELD(from), "", "smtp: the sender, as `address` or `Name <address>`."},
     {"to", OPTION_TEXT, FIELD(to), "",
      "smtp: the recipients, comma separated. A field gives a name or one address."},
@@ -82,7 +80,7 @@ static bool check_option(const struct kind_rules *kind, const char *key,
         return FAIL_HINT(err, strcmp(key, "concurrency") == 0 ? "set inbox.workers instead"
                                                               : "remove it, or set another kind");
     }
-    /* An empty file or variable must not turn signing off, or send the whole payload. */
+    /* An empty variable must not turn signing off, or send the whole payload. */
     if (!has_value && g_strv_contains(KEYS("secret", "body", "ca"), key))
         return FAIL(err, ERROR_CONFIG, "%s is set but empty", key);
     return true;
@@ -101,11 +99,6 @@ static bool check(const struct config *config, const void *values, struct error 
     }
     if (!handler->types[0])
         return FAIL(err, ERROR_CONFIG, "types cannot be empty");
-    /* Such a glob would match nothing, and its events would be skipped as unhandled. */
-    for (char **glob = handler->types; *glob; glob++) {
-        if (strchr("\"'[", **glob))
-            return FAIL(err, ERROR_CONFIG, "types takes no quotes or brackets, as in %s", *glob);
-    }
     if (handler->password && !handler->username)
         return FAIL(err, ERROR_CONFIG, "password needs a username");
     return true;

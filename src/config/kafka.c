@@ -66,22 +66,18 @@ static void suggest(const char *name, struct error *err)
     free(table);
 }
 
-/* librdkafka would read 5s as 5 milliseconds, and take quotes as part of a host or a name. */
-static bool check_spelling(const char *name, const char *value, struct error *err)
+/* librdkafka would read 5s as 5 milliseconds. */
+static bool check_unit(const char *name, const char *value, struct error *err)
 {
-    if (matches(".*\\.(ms|k?bytes|size)", name) && !matches("-?[0-9]+(\\.[0-9]+)?", value))
-        return FAIL(err, ERROR_CONFIG, "kafka.%s takes a number with no unit, not \"%s\"", name,
-                    value);
-    if (!matches(".*(password|secret)", name) && matches("\".*\"|'.*'", value))
-        return FAIL(err, ERROR_CONFIG, "kafka.%s takes a value without quotes", name);
-    return true;
+    return !matches(".*\\.(ms|k?bytes|size)", name) || matches("-?[0-9]+(\\.[0-9]+)?", value) ||
+           FAIL(err, ERROR_CONFIG, "kafka.%s takes a number with no unit, not \"%s\"", name, value);
 }
 
 static bool apply(const struct setting *setting, rd_kafka_conf_t *conf, struct error *err)
 {
     char reason[512];
     if (!check_promises(setting->key, setting->value, err) ||
-        !check_spelling(setting->key, setting->value, err))
+        !check_unit(setting->key, setting->value, err))
         return false;
     switch (rd_kafka_conf_set(conf, setting->key, setting->value, reason, sizeof reason)) {
     case RD_KAFKA_CONF_OK:
@@ -120,5 +116,6 @@ const struct section kafka_section = {
     "kafka",
     "Any librdkafka property, each with a `_file` twin, such as `sasl.password_file`. "
     "`bootstrap.servers` is `localhost:9092` unless set. Values that would break a guarantee, such "
-    "as `acks = 1`, are refused with the reason.",
+    "as `acks = 1`, are refused with the reason. What `debug` asks for shows with `log.level = "
+    "debug`.",
     no_options, check};

@@ -53,8 +53,9 @@ static bool assign_amount(const struct option *option, int64_t *field, const cha
     return true;
 }
 
-static bool assign(const struct option *option, void *field, const char *text, struct error *err)
+bool option_assign(const struct option *option, void *values, const char *text, struct error *err)
 {
+    void *field = (char *)values + option->offset;
     const char *word = *text ? text : option->fallback;
     switch (option->type) {
     case OPTION_TEXT:
@@ -62,7 +63,7 @@ static bool assign(const struct option *option, void *field, const char *text, s
         return true;
     case OPTION_LIST:
         *(char ***)field = split_list(text);
-        return true;
+        return *text != '[' || FAIL(err, ERROR_CONFIG, "write a list as a, b with no brackets");
     case OPTION_CHOICE:
         *(int *)field = find_choice(option->choices, word);
         return *(int *)field >= 0 ||
@@ -75,15 +76,6 @@ static bool assign(const struct option *option, void *field, const char *text, s
     default:
         return assign_amount(option, field, word, err);
     }
-}
-
-bool option_assign(const struct option *option, void *values, const char *text, struct error *err)
-{
-    if (assign(option, (char *)values + option->offset, text, err))
-        return true;
-    if (*text == '"' || *text == '\'')
-        error_hint(err, "write the value without quotes");
-    return false;
 }
 
 void option_clear(const struct option *option, void *values)

@@ -25,8 +25,7 @@ struct option {
     const char *help;
     const char *choices; /* "a|b|c" */
     int64_t least, most; /* bounds of a number, duration or size; most 0 is none */
-    bool secret;         /* has a _file twin, read without the blanks around it; never shown */
-    bool from_file;      /* has a _file twin, read as it is */
+    bool from_file;      /* has a _file twin, as every secret must */
 };
 
 struct config;

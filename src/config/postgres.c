@@ -9,13 +9,13 @@ static const struct option options[] = {
     {"url", OPTION_TEXT, FIELD(url), "",
      "A libpq URL or keyword string. libpq's own variables and files, such as `PGHOST` and "
      "`~/.pgpass`, fill in the rest. With several hosts, the one that takes writes is used.",
-     .secret = true},
+     .from_file = true},
     {"replication_url", OPTION_TEXT, FIELD(replication_url), "",
      "A direct connection, for when `url` leads through a pooler. The stream, LISTEN and session "
      "locks use it; connections by `url` keep no session state.",
-     .secret = true},
+     .from_file = true},
     {"password", OPTION_TEXT, FIELD(password), "", "The password, for a URL that has none.",
-     .secret = true},
+     .from_file = true},
     {0},
 };
 
@@ -44,8 +44,6 @@ static bool check_url(const char *key, const char *url, struct error *err)
     error_set(err, ERROR_CONFIG, "postgres.%s is not a connection string that libpq reads", key);
     if (g_str_has_prefix(url, "jdbc:"))
         return FAIL_HINT(err, "leave out jdbc: and the parameters that only Java's driver knows");
-    if (*url == '"' || *url == '\'')
-        return FAIL_HINT(err, "write the value without quotes");
     return FAIL_HINT(err,
                      "write postgresql://USER:PASSWORD@HOST:PORT/DATABASE; percent-encode @, / "
                      "and %% in a password, or put it in postgres.password");

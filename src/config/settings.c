@@ -7,6 +7,8 @@
 
 #include <ini.h>
 
+#define PREFIX "WALPOST_"
+
 enum {
     MOST_SETTINGS = 5000
 };
@@ -88,18 +90,27 @@ static bool refuse_key(const struct section *section, const char *key, struct er
     return FAIL_HINT(err, "`walpost options` lists them");
 }
 
-static char *read_twin(const struct gathering *gathering, const char *name, bool secret)
+/* An empty file is a secret that failed to arrive. As a value, it would mean another database, or
+ * no login. */
+static char *read_twin(const struct gathering *gathering, const char *name)
 {
     g_autofree char *path = g_canonicalize_filename(name, gathering->folder);
-    char *content = text_read_file(path, gathering->err);
-    return content && secret ? g_strstrip(content) : content;
+    g_autofree char *content = text_read_file(path, gathering->err);
+    if (!content || *text_trim(content))
+        return g_steal_pointer(&content);
+    error_set(gathering->err, ERROR_CONFIG, "\"%s\" is empty", path);
+    error_hint(gathering->err, "fill it, or remove the option");
+    return NULL;
 }
 
 static bool store(struct gathering *gathering, const char *section, const char *key,
                   const char *value)
 {
     struct setting *setting = settings_find(gathering->settings, section, key);
-    if (setting && gathering->folder && strcmp(setting->value, value) != 0)
+    /* Variables come in no order, so NAME and NAME_FILE cannot override each other. */
+    bool is_rival = setting && (gathering->folder || (g_str_has_prefix(gathering->origin, PREFIX) &&
+                                                      g_str_has_prefix(setting->origin, PREFIX)));
+    if (is_rival && strcmp(setting->value, value) != 0)
         return FAIL(gathering->err, ERROR_CONFIG, "%s.%s is set twice", section, key);
     if (!setting) {
         if (gathering->settings->len == MOST_SETTINGS)
@@ -113,6 +124,23 @@ static bool store(struct gathering *gathering, const char *section, const char *
     g_free(setting->origin);
     setting->value = g_strdup(value);
     setting->origin = g_strdup(gathering->origin);
+    return true;
+}
+
+/* Spellings from other kinds of file, which would silently become part of the value. */
+static bool check_spelling(const char *section, const char *key, const char *value,
+                           struct error *err)
+{
+    static const char may_be_quoted[] = "(password|\\.secret|_column)$|^(table|function|headers|"
+                                        "placements|subject|body|from|to|reply_to)$";
+    if (g_regex_match_simple("^[\"'“‘]", value, 0, 0) &&
+        !g_regex_match_simple(may_be_quoted, key, 0, 0)) {
+        error_set(err, ERROR_CONFIG, "%s.%s starts with a quote", section, key);
+        return FAIL_HINT(err, "write the value without quotes");
+    }
+    if (g_regex_match_simple("^\\$\\{[A-Z_][A-Z0-9_]*\\}$", value, 0, 0))
+        return FAIL(err, ERROR_CONFIG, "%s.%s: write ${env:%s to read that variable", section, key,
+                    value + strlen("${"));
     return true;
 }
 
@@ -135,17 +163,15 @@ static bool add(struct gathering *gathering, const char *written_section, const 
     bool is_twin = !option && g_str_has_suffix(key, "_file");
     g_autofree char *stem = g_strndup(key, strlen(key) - (is_twin ? strlen("_file") : 0));
     option = find_option(section, stem);
-    if (!is_kafka && (!option || (is_twin && !option->secret && !option->from_file)))
+    if (!is_kafka && (!option || (is_twin && !option->from_file)))
         return refuse_key(section, key, gathering->err);
     if (is_twin && !*written_value)
         return true;
 
-    if (g_regex_match_simple("^\\$\\{[A-Z_][A-Z0-9_]*\\}$", written_value, 0, 0))
-        return FAIL(gathering->err, ERROR_CONFIG, "%s.%s: write ${env:%s to read that variable",
-                    name, key, written_value + strlen("${"));
+    if (!check_spelling(name, key, written_value, gathering->err))
+        return false;
     g_autofree char *value = substitute_references(written_value, gathering->err);
-    g_autofree char *content =
-        value && is_twin ? read_twin(gathering, value, is_kafka || option->secret) : NULL;
+    g_autofree char *content = value && is_twin ? read_twin(gathering, value) : NULL;
     if (!value || (is_twin && !content))
         return FAIL_PREFIX(gathering->err, "%s.%s", name, key);
     if (!g_utf8_validate(value, -1, NULL))
@@ -236,7 +262,7 @@ static bool add_variable(GPtrArray *settings, const char *variable, struct error
     static const char injected[] = "^WALPOST(_[A-Z0-9_]+)?_(SERVICE_HOST|SERVICE_PORT[A-Z0-9_]*|"
                                    "PORT(_[0-9]+_(TCP|UDP|SCTP)[A-Z_]*)?)$|^WALPOST_CONFIG$";
     const char *equals = strchr(variable, '=');
-    if (!equals || !g_str_has_prefix(variable, "WALPOST_"))
+    if (!equals || !g_str_has_prefix(variable, PREFIX))
         return true;
     g_autofree char *name = g_strndup(variable, (size_t)(equals - variable));
     /* Kubernetes gives these as tcp://..., so a number is a user's guess at an option. */
@@ -246,7 +272,7 @@ static bool add_variable(GPtrArray *settings, const char *variable, struct error
         return true;
 
     struct gathering gathering = {settings, name, NULL, err};
-    g_autofree char *section = g_ascii_strdown(name + strlen("WALPOST_"), -1);
+    g_autofree char *section = g_ascii_strdown(name + strlen(PREFIX), -1);
     char *key = section + strcspn(section, "_");
     if (key == section || !key[0] || !key[1])
         return FAIL(err, ERROR_CONFIG, "%s: expected WALPOST_<SECTION>_<KEY>", name);

@@ -95,15 +95,6 @@ static void test_field_cannot_leave_its_path(void **state G_GNUC_UNUSED)
     expect_refusal(config, long_text, ERROR_BAD_EVENT, "longer than 8192");
 }
 
-static void test_form_body_drops_the_line_break_of_its_file(void **state G_GNUC_UNUSED)
-{
-    struct handler_config config = {.content_type = "application/x-www-form-urlencoded",
-                                    .body = "To={payload}\n"};
-    struct error err;
-    GUARD(webhook_request_free) struct webhook_request *request = build(config, "+1 5", &err);
-    assert_string_equal(request->body->str, "To=%2B1%205");
-}
-
 static void test_any_text_keeps_host_path_and_headers(void **state G_GNUC_UNUSED)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(SAMPLE_SEED);
@@ -133,7 +124,6 @@ int main(void)
         cmocka_unit_test(test_malformed_and_reserved_headers_are_refused),
         cmocka_unit_test(test_field_cannot_stand_before_the_path),
         cmocka_unit_test(test_field_cannot_leave_its_path),
-        cmocka_unit_test(test_form_body_drops_the_line_break_of_its_file),
         cmocka_unit_test(test_any_text_keeps_host_path_and_headers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

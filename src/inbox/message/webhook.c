@@ -64,11 +64,7 @@ static bool compile_headers(struct webhook *webhook, const char *text, struct er
 static bool compile_body(struct webhook *webhook, const char *body, struct error *err)
 {
     webhook->escape = body ? escape_for(webhook->content_type) : ESCAPE_NONE;
-    g_autofree char *text = g_strdup(body ? body : "{payload}");
-    /* The line break that ends a file would become part of a form's last value. */
-    if (webhook->escape == ESCAPE_PERCENT)
-        g_strstrip(text);
-    webhook->body = render_compile(text, webhook->escape, err);
+    webhook->body = render_compile(body ? body : "{payload}", webhook->escape, err);
     return webhook->body != NULL;
 }
 
