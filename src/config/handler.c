@@ -15,7 +15,7 @@ static const struct option options[] = {
     {"timeout", OPTION_DURATION, FIELD(timeout_ms), "30s",
      "An attempt that takes longer has failed.", .least = 1, .most = 24 * 3600 * 1000LL},
     {"concurrency", OPTION_NUMBER, FIELD(concurrency), "0",
-     "http, smtp: how many calls one process has under way at once. 0 is 200 for http and 4 for "
+     "http, smtp: how many calls one process has under way at once. 0 is 256 for http and 4 for "
      "smtp.",
      .most = 10000},
     {"function", OPTION_TEXT, FIELD(function), "",

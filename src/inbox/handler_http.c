@@ -87,7 +87,7 @@ static void release(void *context)
 }
 
 const struct handler_kind http_handler = {
-    .concurrency = 200,
+    .concurrency = 256,
     .plain_scheme = "http",
     .secure_scheme = "https",
     .open = open_handler,
