@@ -68,8 +68,7 @@ static bool ask_for_next(struct spool_source *self, struct copy *copy, struct er
     lsn_t most_bytes = (lsn_t)self->feed->plan.outbox->config->relay.catch_up_bytes;
     self->stretch_bytes = MIN(self->stretch_bytes, most_bytes);
     self->asked_lsn = MIN(from + self->stretch_bytes, self->end_lsn);
-    if (copy == &self->copies[self->copy_count - 1])
-        self->stretch_bytes *= 2;
+    self->stretch_bytes *= 2;
     if (spool_request(&copy->spool, copy->slot, from, self->asked_lsn,
                       self->feed->decoder->options))
         return true;

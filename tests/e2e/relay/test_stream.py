@@ -140,8 +140,8 @@ def test_until_now_ends_when_there_is_nothing_to_publish(plugin, topic, relay_al
 
 def test_sigterm_inside_a_transaction_repeats_nothing(plugin, walpost, db, kafka, topic):
     # The row lock holds up marking, so the relay cannot reach the end before the signal.
-    total = 150_000
-    walpost.configure(relay={"stop_timeout": "120s"})
+    total = 20_000
+    walpost.configure(relay={"buffer": "1MB", "stop_timeout": "120s"})
     insert_numbered(db, topic, total)
     with db.connect(autocommit=False) as application:
         application.execute("SELECT FROM outbox WHERE payload = '0' FOR UPDATE")

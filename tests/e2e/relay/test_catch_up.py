@@ -1,0 +1,107 @@
+"""Far behind, the relay reads through the SQL decoding functions. Only its speed may show it."""
+
+import pytest
+
+from support.events import INSERT, insert_event, insert_numbered, numbers, pending_count
+from support.wait import wait_until
+
+COPIES = """SELECT active_pid FROM pg_replication_slots
+            WHERE temporary AND database = current_database()"""
+
+
+def fall_behind(db, topic, each=200):
+    """Writes numbered events over five WAL segments, mostly empty. Returns how many."""
+    for segment in range(5):
+        insert_numbered(db, topic, each, first=segment * each)
+        db.sql("SELECT pg_switch_wal()")
+    return 5 * each
+
+
+@pytest.mark.parametrize("stretch", ["5MB", "256MB"])
+def test_transactions_that_span_stretches_arrive_once_in_commit_order(
+    plugin, stretch, walpost, db, kafka, topic
+):
+    walpost.configure(relay={"catch_up": stretch}).run("init")
+    with db.connect(autocommit=False) as long, db.connect(autocommit=False) as undone:
+        long.execute(INSERT, [topic, "k", "T", "1000"])
+        undone.execute(INSERT, [topic, "k", "T", "-1"])
+        fall_behind(db, topic)
+        long.execute(INSERT, [topic, "k", "T", "1001"])
+        undone.rollback()
+
+    relay = walpost.start("relay")
+    kafka.wait_for_count(topic, 1002)
+    insert_event(db, topic, "1002")
+    kafka.wait_for_count(topic, 1003)
+    wait_until(lambda: not db.column(COPIES), "the copies of the slot to go")
+    relay.stop()
+
+    assert "catching up on" in relay.log
+    assert numbers(kafka.scan(topic)) == list(range(1003))
+    assert pending_count(db) == 0
+
+
+def test_records_equal_those_of_the_stream(plugin, walpost, make_walpost, db, kafka, topic):
+    streaming = make_walpost(db, kafka, relay={"slot": f"{db.slot}_2", "catch_up": "0"})
+    for each in walpost, streaming:
+        each.configure(relay={"after_publish": "keep"}).run("init")
+    insert_event(db, topic, "🙂\t\\ \x01")
+    total = fall_behind(db, topic, each=20) + 1
+
+    assert "catching up on" in walpost.run("relay", "--until", "now").log
+    assert "catching up on" not in streaming.run("relay", "--until", "now").log
+
+    seen = [(r.key, r.value, r.header_list, r.timestamp_ms) for r in kafka.scan(topic)]
+    assert seen[:total] == seen[total:]
+
+
+def test_until_ends_the_catch_up_there(plugin, walpost, db, kafka, topic):
+    walpost.run("init")
+    total = fall_behind(db, topic)
+    end = db.current_lsn()
+    insert_event(db, topic, "-1")
+
+    assert "catching up on" in walpost.run("relay", "--until", end).log
+
+    assert numbers(kafka.scan(topic)) == list(range(total))
+
+
+@pytest.mark.parametrize("mishap", ["copies ended", "sigterm", "kill"])
+def test_an_interrupted_catch_up_goes_on_where_it_was(plugin, mishap, walpost, db, kafka, topic):
+    walpost.configure(relay={"buffer": "1MB", "stop_timeout": "120s"}).run("init")
+    total = fall_behind(db, topic, each=2000)
+    # The row lock holds up marking, so the relay's buffer fills in the middle of the catch-up.
+    with db.connect(autocommit=False) as application:
+        application.execute("SELECT FROM outbox WHERE payload = '3000' FOR UPDATE")
+        relay = walpost.start("relay")
+        kafka.wait_for_count(topic, 3001)
+        assert len(db.column(COPIES)) == 2
+        if mishap == "copies ended":
+            db.sql(f"SELECT pg_terminate_backend(active_pid, 60000) FROM ({COPIES}) copies")
+        elif mishap == "sigterm":
+            relay.popen.terminate()
+        else:
+            relay.kill()
+    if mishap == "copies ended":
+        relay.wait_for_log("could not catch up .* so the stream goes on")
+        kafka.wait_for_count(topic, total)
+        relay.popen.terminate()
+    relay.wait(expect=None if mishap == "kill" else 0)
+    wait_until(lambda: not db.column(COPIES), "the copies of the slot to go")
+
+    walpost.run("relay", "--until", "now")
+
+    seen = numbers(kafka.scan(topic))
+    assert (list(dict.fromkeys(seen)) if mishap == "kill" else seen) == list(range(total))
+    assert pending_count(db) == 0
+
+
+def test_a_server_with_no_slot_to_spare_is_streamed_from(make_postgres, make_walpost, kafka, topic):
+    db = make_postgres({"max_replication_slots": 3}).create_database()
+    walpost = make_walpost(db, kafka)
+    walpost.run("init")
+    total = fall_behind(db, topic)
+
+    assert "catch" not in walpost.run("relay", "--until", "now").log
+
+    assert numbers(kafka.scan(topic)) == list(range(total))
