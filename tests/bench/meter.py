@@ -71,6 +71,8 @@ class Meter:
             figures |= {f"{part}_us": cpu[part] / events * 1e6 for part in PARTS}
         if self.pid:
             figures["peak_mb"] = peak_memory_mb(self.pid)
+        else:
+            figures.pop("relay_us", None)
         return figures
 
     def close(self):

@@ -13,7 +13,7 @@ from bench.events import BODIES, KEYS, PARTITIONS, audit, bodies, numbers_in_top
 from support.events import OUTBOX_TABLE
 from support.kafka import Kafka, KafkaClient
 from support.postgres import Postgres
-from support.wait import wait_until
+from support.wait import TIMEOUT_S, wait_until
 from support.walpost import RELEASE_BINARY, Walpost
 
 POSTGRES = {
@@ -44,6 +44,7 @@ class Rig(ExitStack):
         self.options = options
         self.workers = {}
         self.broker_pids = []
+        self._topic = None
 
     def start(self, kafka=None):
         """`kafka` is a client of a broker to use as it is, whose CPU is then not counted."""
@@ -78,9 +79,11 @@ class Rig(ExitStack):
         return walpost
 
     def empty_topic(self, topic):
-        """Deletes all topics, before the kernel gets to write them out, and makes this one."""
-        self.kafka.delete_topics()
-        wait_until(lambda: topic not in self.kafka.admin.list_topics().topics, interval=0.01)
+        """Deletes the last topic, before the kernel gets to write it out, and makes this one."""
+        if last := self._topic:
+            self.kafka.admin.delete_topics([last], operation_timeout=TIMEOUT_S)[last].result()
+            wait_until(lambda: last not in self.kafka.admin.list_topics().topics, interval=0.01)
+        self._topic = topic
         return self.kafka.create_topic(topic, PARTITIONS)
 
     def _warm_broker(self):
