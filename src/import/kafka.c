@@ -86,6 +86,19 @@ static const char *store_type(struct draft *draft, const char *store, const char
                                                                                     : "JKS";
 }
 
+/* Java reads PEM text whose lines were joined, and OpenSSL does not. */
+static void import_pem(struct draft *draft, const char *name, const char *option)
+{
+    struct property property = find(draft, name);
+    const char *text = draft_take(draft, property.side, property.key);
+    if (text && strstr(text, "-----BEGIN"))
+        draft_refuse(draft, property.side, property.key,
+                     "an INI file cannot hold PEM text; save it in a file, and name that in the "
+                     "store's location, with the type PEM");
+    else
+        draft_set(draft, option, text);
+}
+
 static void import_truststore(struct draft *draft)
 {
     struct property location = find(draft, "ssl.truststore.location");
@@ -97,7 +110,7 @@ static void import_truststore(struct draft *draft)
                      "librdkafka reads certificates only as PEM; run `keytool -list -rfc -keystore "
                      "STORE > ca.pem`, then name that file here, with ssl.truststore.type=PEM");
     (void)take(draft, "ssl.truststore.password");
-    draft_set(draft, "kafka.ssl.ca.pem", take(draft, "ssl.truststore.certificates"));
+    import_pem(draft, "ssl.truststore.certificates", "kafka.ssl.ca.pem");
 }
 
 static void import_keystore(struct draft *draft)
@@ -120,8 +133,8 @@ static void import_keystore(struct draft *draft)
             "librdkafka does not read JKS; run `keytool -importkeystore -srckeystore STORE "
             "-destkeystore client.p12 -deststoretype PKCS12`, then name that file here");
     }
-    draft_set(draft, "kafka.ssl.certificate.pem", take(draft, "ssl.keystore.certificate.chain"));
-    draft_set(draft, "kafka.ssl.key.pem", take(draft, "ssl.keystore.key"));
+    import_pem(draft, "ssl.keystore.certificate.chain", "kafka.ssl.certificate.pem");
+    import_pem(draft, "ssl.keystore.key", "kafka.ssl.key.pem");
 }
 
 void import_kafka(struct draft *draft)

@@ -147,6 +147,7 @@ CASES = {
     ),
     "null_route": Case(STRINGS, killer={"aggregatetype": None}),
     "illegal_topic": Case(STRINGS, killer={"aggregatetype": "no spaces"}),
+    "too_large": Case(STRINGS, killer={"payload": "x" * 2**21}),
     "bad_partition": Case(
         STRINGS | placed("partition", ["shard"]),
         {"shard": "integer"},

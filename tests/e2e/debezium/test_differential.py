@@ -54,7 +54,8 @@ class Trial:
         columns = ", ".join(f'"{name}" {self.columns.get(name, "text")}' for name in self.rows[0])
         self.db.sql(f'CREATE TABLE {self.table} ({columns}, PRIMARY KEY ("{self.id_column}"))')
         for topic in self.topics:
-            self.kafka.create_topic(topic, partitions=3)
+            # Some records carry old timestamps, which retention would delete during the test.
+            self.kafka.create_topic(topic, partitions=3, config={"retention.ms": -1})
 
     def insert_killer(self):
         """Returns the id of the row on which Debezium dies."""

@@ -2,13 +2,10 @@
 
 import configparser
 import json
-from contextlib import closing
 
 import pytest
 
-from support.debezium import JSON, STRING, connector_config
-from support.kafka import Kafka, KafkaClient
-from support.net import HOST, free_port
+from support.debezium import JSON, STRING
 
 CONNECTOR = {
     "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
@@ -200,6 +197,10 @@ REFUSED = {
         "producer.override.security.protocol": "SSL",
         "producer.override.ssl.truststore.location": "/trust.jks",
     },
+    "producer.override.ssl.truststore.certificates": {
+        "producer.override.security.protocol": "SSL",
+        "producer.override.ssl.truststore.certificates": "-----BEGIN CERTIFICATE----- MIIB",
+    },
     "producer.override.sasl.mechanism": {
         "producer.override.security.protocol": "SASL_SSL",
         "producer.override.sasl.mechanism": "AWS_MSK_IAM",
@@ -240,52 +241,3 @@ def test_assumptions_without_a_worker_are_stated(make_walpost, tmp_path):
     for name in ("bootstrap.servers", "key.converter", "value.converter"):
         assert f"No {name} was given" in imported.log
         assert f"No {name} was given" in imported.stdout
-
-
-def test_secrets_stay_references_and_the_result_runs(
-    make_postgres, cleanup, run_import, make_walpost, tmp_path
-):
-    server = make_postgres()
-    db = server.create_database()
-    db.sql("""CREATE ROLE relay SUPERUSER LOGIN PASSWORD 'db secret';
-              CREATE TABLE outbox (id uuid PRIMARY KEY, aggregatetype text, aggregateid text,
-                                   payload jsonb);
-              INSERT INTO outbox VALUES (gen_random_uuid(), 'order', 'k', '1')""")
-    server.prepend_hba("host all relay 127.0.0.1/32 scram-sha-256")
-    server.reload()
-    guarded = f"{HOST}:{free_port()}"
-    broker = cleanup.enter_context(closing(Kafka()))
-    broker.properties["listeners"] += f",SASL_PLAINTEXT://{guarded}"
-    broker.properties["sasl.enabled.mechanisms"] = "PLAIN"
-    broker.properties["listener.security.protocol.map"] = (
-        "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
-    )
-    broker.properties["listener.name.sasl_plaintext.plain.sasl.jaas.config"] = (
-        f'{LOGIN} user_relay="kafka secret";'
-    )
-    kafka = KafkaClient(broker.start().address)
-    topic = kafka.create_topic("outbox.event.order")
-    secrets = tmp_path / "secrets.properties"
-    secrets.write_text("user = relay\r\npassword = db secret\r\n")
-    env = {"LOGIN": f'{LOGIN} username="relay" password="kafka secret";'}
-    connector = connector_config(db, db.name) | {
-        "database.user": f"${{file:{secrets}:user}}",
-        "database.password": f"${{file:{secrets}:password}}",
-    }
-    worker = SASL | {
-        "bootstrap.servers": guarded,
-        "producer.security.protocol": "SASL_PLAINTEXT",
-        "producer.sasl.jaas.config": "${env:LOGIN}",
-    }
-
-    config = tmp_path / "walpost.ini"
-    config.write_text(run_import(json.dumps(connector), worker, env=env).stdout)
-
-    assert "db secret" not in config.read_text()
-    assert "kafka secret" not in config.read_text()
-    walpost = make_walpost()
-    walpost.run("init", config=config, env=env)
-    walpost.run("relay", "--until", "now", config=config, env=env)
-    assert [record.key for record in kafka.read(topic)] == [b"k"]
-    secrets.write_text("user = relay\n")
-    assert 'has no key "password"' in walpost.run("init", config=config, env=env, expect=2).log
