@@ -1,7 +1,9 @@
 -- What the processor asks of the database; src/inbox/README.md tells how the pieces fit.
 --
--- `inbox` is a table's quoted name. The functions run with the caller's rights. A queue's
--- statistics are always stale, so they switch off every plan but the one that they were written for.
+-- The functions run with the caller's rights. Those that run for every event exist once for each
+-- inbox table, so that the server keeps their plans; a NULL of the table's type picks them. The
+-- others take the table's quoted name. A queue's statistics are always stale, so they switch off
+-- every plan but the one that they were written for.
 
 CREATE OR REPLACE FUNCTION walpost.inbox_busy_lanes(inbox text) RETURNS bigint[]
 LANGUAGE plpgsql STABLE AS $$
@@ -14,129 +16,135 @@ $$;
 -- Lanes that probably have work, and how much: the retries that are due, and the oldest fresh rows
 -- from number `floor` on. `crowded` says that it stopped before it had seen them all.
 CREATE OR REPLACE FUNCTION walpost.inbox_oldest(
-    inbox text, wanted integer, unwanted_types text[], floor bigint,
+    public.inbox, wanted integer, unwanted_types text[], floor bigint,
     OUT lanes bigint[], OUT counts integer[], OUT crowded boolean, OUT next_retry_ms bigint,
     OUT claimed integer)
-LANGUAGE plpgsql STABLE
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $walpost$
+#variable_conflict use_variable
 DECLARE
-    busy bigint[] := walpost.inbox_busy_lanes(inbox);
+    busy bigint[] := walpost.inbox_busy_lanes('public.inbox');
+    reach integer := 2 * (cardinality(busy) + wanted) + 200;
 BEGIN
     claimed := cardinality(busy);
-    EXECUTE format($query$
-        WITH span AS MATERIALIZED (
-            SELECT walpost.inbox_lane(topic, key, sequence) AS lane, sequence, type <> ALL ($2) AS fits
-            FROM %1$s WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence >= $3
-            ORDER BY sequence LIMIT $5
-        ), fresh AS MATERIALIZED (
-            SELECT lane, sequence FROM span WHERE fits AND lane NOT IN (SELECT unnest($4)) LIMIT $1
-        ), due AS MATERIALIZED (
-            SELECT walpost.inbox_lane(topic, key, sequence) AS lane, sequence
-            FROM %1$s WHERE NOT is_processed AND dead_at IS NULL AND retry_at <= now()
-                AND type <> ALL ($2) AND walpost.inbox_lane(topic, key, sequence) NOT IN (SELECT unnest($4))
-            ORDER BY retry_at LIMIT $1
-        )
-        SELECT array_agg(lane), array_agg(count::integer),
-               (SELECT count(*) FROM fresh) = $1 OR (SELECT count(*) FROM due) = $1
-                   OR (SELECT count(*) FROM span) = $5,
-               (SELECT ceil(1000 * extract(epoch FROM least(retry_at, now() + '1 day') - now()))
-                FROM %1$s WHERE NOT is_processed AND dead_at IS NULL AND retry_at > now()
-                ORDER BY retry_at LIMIT 1)
-        FROM (SELECT lane, count(*) FROM (TABLE fresh UNION ALL TABLE due) found
-              GROUP BY lane ORDER BY min(sequence)) grouped
-        $query$, inbox)
+    WITH span AS MATERIALIZED (
+        SELECT walpost.inbox_lane(topic, key, sequence) AS lane, sequence, type
+        FROM public.inbox
+        WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence >= floor
+        ORDER BY sequence LIMIT reach
+    ), fresh AS MATERIALIZED (
+        SELECT lane, sequence FROM span
+        WHERE type <> ALL (unwanted_types) AND lane NOT IN (SELECT unnest(busy)) LIMIT wanted
+    ), due AS MATERIALIZED (
+        SELECT walpost.inbox_lane(topic, key, sequence) AS lane, sequence
+        FROM public.inbox
+        WHERE NOT is_processed AND dead_at IS NULL AND retry_at <= now()
+            AND type <> ALL (unwanted_types)
+            AND walpost.inbox_lane(topic, key, sequence) NOT IN (SELECT unnest(busy))
+        ORDER BY retry_at LIMIT wanted
+    )
+    SELECT array_agg(lane), array_agg(count::integer),
+           (SELECT count(*) FROM fresh) = wanted OR (SELECT count(*) FROM due) = wanted
+               OR (SELECT count(*) FROM span) = reach,
+           (SELECT ceil(1000 * extract(epoch FROM least(retry_at, now() + '1 day') - now()))
+            FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at > now()
+            ORDER BY retry_at LIMIT 1)
     INTO lanes, counts, crowded, next_retry_ms
-    USING wanted, unwanted_types, floor, busy, 2 * (claimed + wanted) + 200;
+    FROM (SELECT lane, count(*) FROM (TABLE fresh UNION ALL TABLE due) both_kinds
+          GROUP BY lane ORDER BY min(sequence)) grouped;
 END
-$$;
+$walpost$;
 
 -- The same for a crowded inbox: the lanes of the newest rows, and those of the next stretch of a
 -- walk over all lanes, which costs one probe for a lane however long it is. `resume` is the `start`
 -- of the next stretch, or NULL after the last.
 CREATE OR REPLACE FUNCTION walpost.inbox_walk(
-    inbox text, wanted integer, unwanted_types text[], start bigint, left_types text[],
+    public.inbox, wanted integer, unwanted_types text[], start bigint, left_types text[],
     OUT lanes bigint[], OUT counts integer[], OUT resume bigint)
-LANGUAGE plpgsql STABLE
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    busy bigint[] := walpost.inbox_busy_lanes('public.inbox');
 BEGIN
-    EXECUTE format($query$
-        WITH RECURSIVE walk(lane, ready, steps, found) AS (
-            SELECT $3, false, 0, 0
-            UNION ALL
-            SELECT head.lane, head.ready, steps + 1, found + head.ready::integer
-            FROM walk, LATERAL (
-                SELECT walpost.inbox_lane(topic, key, sequence) AS lane,
-                       coalesce(retry_at <= now(), true) AND type <> ALL ($2) AS ready
-                FROM %1$s WHERE NOT is_processed AND dead_at IS NULL AND type <> ALL ($5)
-                    AND walpost.inbox_lane(topic, key, sequence) > walk.lane
-                ORDER BY walpost.inbox_lane(topic, key, sequence), sequence LIMIT 1) head
-            WHERE steps < 1000 AND found < $1
-        ), newest AS (
-            SELECT walpost.inbox_lane(topic, key, sequence) AS lane, type <> ALL ($2) AS ready
-            FROM %1$s WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL
-            ORDER BY sequence DESC LIMIT 100
-        ), chosen AS (
-            SELECT array_agg(DISTINCT lane) AS lanes
-            FROM (SELECT lane, ready FROM walk UNION ALL TABLE newest) found
-            WHERE ready AND lane NOT IN (SELECT unnest($4))
-        )
-        SELECT lanes, array_fill(1 + $1 / cardinality(lanes), ARRAY[coalesce(cardinality(lanes), 0)]),
-               (SELECT lane FROM walk WHERE steps = 1000 OR found = $1)
-        FROM chosen
-        $query$, inbox)
-    INTO lanes, counts, resume
-    USING wanted, unwanted_types, start, walpost.inbox_busy_lanes(inbox), left_types;
+    WITH RECURSIVE walk(lane, ready, steps, hits) AS (
+        SELECT start, false, 0, 0
+        UNION ALL
+        SELECT head.lane, head.ready, steps + 1, hits + head.ready::integer
+        FROM walk, LATERAL (
+            SELECT walpost.inbox_lane(topic, key, sequence) AS lane,
+                   coalesce(retry_at <= now(), true) AND type <> ALL (unwanted_types) AS ready
+            FROM public.inbox
+            WHERE NOT is_processed AND dead_at IS NULL AND type <> ALL (left_types)
+                AND walpost.inbox_lane(topic, key, sequence) > walk.lane
+            ORDER BY walpost.inbox_lane(topic, key, sequence), sequence LIMIT 1) head
+        WHERE steps < 1000 AND hits < wanted
+    ), newest AS (
+        SELECT walpost.inbox_lane(topic, key, sequence) AS lane,
+               type <> ALL (unwanted_types) AS ready
+        FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL
+        ORDER BY sequence DESC LIMIT 100
+    )
+    SELECT array_agg(DISTINCT lane), (SELECT lane FROM walk WHERE steps = 1000 OR hits = wanted)
+    INTO lanes, resume
+    FROM (SELECT lane, ready FROM walk UNION ALL TABLE newest) both_kinds
+    WHERE ready AND lane NOT IN (SELECT unnest(busy));
+    counts := array_fill(1 + wanted / cardinality(lanes), ARRAY[coalesce(cardinality(lanes), 0)]);
 END
-$$;
+$walpost$;
 
--- The first pending rows of each of those lanes that nobody has claimed, lane by lane. Order rests
--- on this alone: the caller holds the inbox's claim lock, and claims only from the front of a lane.
+-- The first pending rows of those lanes that nobody has claimed, lane by lane: up to `depth` times
+-- its count of each, and `most` in all. Order rests on this alone: the caller holds the inbox's
+-- claim lock, and claims only from the front of a lane.
 CREATE OR REPLACE FUNCTION walpost.inbox_heads(
-    inbox text, lanes bigint[], counts integer[], left_types text[])
-RETURNS TABLE (lane bigint, token uuid, sequence bigint, type text, attempts integer,
+    public.inbox, lanes bigint[], counts integer[], depth integer, most integer, left_types text[])
+RETURNS TABLE (lane bigint, token uuid, sequence bigint, type text, attempts bigint,
                run_alone boolean, is_due boolean)
-LANGUAGE plpgsql STABLE
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    busy bigint[] := walpost.inbox_busy_lanes('public.inbox');
 BEGIN
-    RETURN QUERY EXECUTE format($query$
-        SELECT hint.lane, head.* FROM unnest($1, $2) hint(lane, count), LATERAL (
-            SELECT idempotent_token, sequence, type::text, coalesce(attempts, 0)::integer, run_alone,
-                   retry_at <= clock_timestamp()
-            FROM %s WHERE NOT is_processed AND dead_at IS NULL AND type <> ALL ($3)
-                AND walpost.inbox_lane(topic, key, sequence) = hint.lane
-            ORDER BY sequence LIMIT hint.count) head
-        WHERE hint.lane NOT IN (SELECT unnest($4))
-        $query$, inbox)
-    USING lanes, counts, left_types, walpost.inbox_busy_lanes(inbox);
+    RETURN QUERY
+    SELECT hint.lane, head.* FROM unnest(lanes, counts) hint(lane, count), LATERAL (
+        SELECT i.idempotent_token, i.sequence, i.type::text, coalesce(i.attempts, 0)::bigint,
+               i.run_alone, i.retry_at <= clock_timestamp()
+        FROM public.inbox i
+        WHERE NOT i.is_processed AND i.dead_at IS NULL AND i.type <> ALL (left_types)
+            AND walpost.inbox_lane(i.topic, i.key, i.sequence) = hint.lane
+        ORDER BY i.sequence LIMIT hint.count * depth) head
+    WHERE hint.lane NOT IN (SELECT unnest(busy))
+    LIMIT most;
 END
-$$;
+$walpost$;
 
 -- Those rows for remote handlers, up to the one whose size passes `bytes`.
-CREATE OR REPLACE FUNCTION walpost.inbox_read(inbox text, tokens uuid[], bytes bigint)
+CREATE OR REPLACE FUNCTION walpost.inbox_read(public.inbox, tokens uuid[], bytes bigint)
 RETURNS TABLE (token uuid, event_id text, type text, payload text, source text, topic text,
                key text, headers text, received_us bigint)
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $walpost$
+#variable_conflict use_variable
 BEGIN
-    FOR token, event_id, type, payload, source, topic, key, headers, received_us IN
-        EXECUTE format($query$
-            SELECT found.* FROM unnest($1) token, LATERAL (
-                SELECT idempotent_token, event_id, type, payload, source, topic, key, headers,
-                       1000000 * extract(epoch FROM received_at::timestamptz)
-                FROM %s WHERE idempotent_token = token LIMIT 1) found
-            $query$, inbox) USING tokens
-    LOOP
+    FOREACH token IN ARRAY tokens LOOP
+        SELECT i.event_id, i.type, i.payload, i.source, i.topic, i.key, i.headers,
+               1000000 * extract(epoch FROM i.received_at::timestamptz)
+        INTO event_id, type, payload, source, topic, key, headers, received_us
+        FROM public.inbox i WHERE i.idempotent_token = token;
+        CONTINUE WHEN NOT FOUND;
         RETURN NEXT;
         bytes := bytes - coalesce(octet_length(payload), 0) - coalesce(octet_length(headers), 0);
         EXIT WHEN bytes < 0;
     END LOOP;
 END
-$$;
+$walpost$;
 
 -- Calls functions[routes[n]] on the row of tokens[n], in order, until all have run or the budget is
 -- spent. `ran` counts them. An error is that of number ran + 1, and has undone all of them: one
 -- savepoint for each row would overflow the server's cache of subtransactions.
 CREATE OR REPLACE FUNCTION walpost.inbox_run(
-    inbox text, tokens uuid[], routes integer[], functions text[], budget_ms integer,
+    inbox text, tokens uuid[], routes bigint[], functions text[], budget_ms integer,
     OUT ran integer, OUT error_code text, OUT error_text text)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -179,34 +187,46 @@ EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
 END
 $$;
 
--- Records what became of events: done, retry, dead, alone (not tried; it needs a transaction of its
--- own) or parked (dead without being tried). Returns the ids of those that are finished and came
--- straight from the outbox of `source`.
+-- Marks the events in `done` processed, and records what became of those in `tokens`: retry, dead,
+-- alone (not tried; it needs a transaction of its own) or parked (dead without being tried).
+-- Returns the ids of those that are finished and came straight from the outbox of `outbox_source`.
 CREATE OR REPLACE FUNCTION walpost.inbox_settle(
-    inbox text, tokens uuid[], fates text[], errors text[], delays_ms bigint[], source text)
-RETURNS TABLE (event_id text, is_processed boolean)
-LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+    public.inbox, done uuid[], tokens uuid[], fates text[], errors text[], delays_ms bigint[],
+    outbox_source text)
+RETURNS TABLE (outbox_id text, is_sent boolean)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET jit = off AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    moment timestamptz := clock_timestamp();
 BEGIN
-    RETURN QUERY EXECUTE format($query$
-        WITH settled AS (
-            UPDATE %s i SET
-                is_processed = i.is_processed OR s.fate = 'done',
-                processed_at = CASE s.fate WHEN 'done' THEN $6 ELSE i.processed_at END,
-                dead_at = CASE WHEN s.fate IN ('dead', 'parked') THEN $6 END,
-                retry_at = $6 + s.delay_ms * interval '1 ms',
-                attempts = coalesce(i.attempts, 0) + (s.fate NOT IN ('alone', 'parked'))::integer,
-                run_alone = s.fate = 'alone' OR i.run_alone AND s.fate = 'retry',
-                last_error = coalesce(s.error, i.last_error)
-            FROM unnest($1, $2, $3, $4) s(token, fate, error, delay_ms)
-            WHERE i.idempotent_token = s.token
-            RETURNING i.event_id, i.is_processed, i.source = $5 AND i.kafka_offset IS NULL
-                      AND (i.is_processed OR i.dead_at IS NOT NULL) AS concerns_outbox)
-        SELECT event_id::text, is_processed FROM settled WHERE concerns_outbox
-        $query$, inbox)
-    USING tokens, fates, errors, delays_ms, source, clock_timestamp();
+    RETURN QUERY
+    WITH settled AS (
+        UPDATE public.inbox
+        SET is_processed = true, processed_at = moment, dead_at = NULL, retry_at = NULL,
+            attempts = coalesce(attempts, 0) + 1, run_alone = false
+        WHERE idempotent_token = ANY (done)
+        RETURNING event_id, source, kafka_offset)
+    SELECT event_id::text, true FROM settled WHERE source = outbox_source AND kafka_offset IS NULL;
+
+    is_sent := false;
+    FOR n IN 1 .. cardinality(tokens) LOOP
+        UPDATE public.inbox
+        SET dead_at = CASE WHEN fates[n] IN ('dead', 'parked') THEN moment END,
+            retry_at = moment + delays_ms[n] * interval '1 ms',
+            attempts = coalesce(attempts, 0) + (fates[n] IN ('retry', 'dead'))::integer,
+            run_alone = fates[n] = 'alone' OR run_alone AND fates[n] = 'retry',
+            last_error = coalesce(errors[n], last_error)
+        WHERE idempotent_token = tokens[n]
+        RETURNING CASE WHEN source = outbox_source AND kafka_offset IS NULL AND dead_at IS NOT NULL
+                       THEN event_id END
+        INTO outbox_id;
+        IF outbox_id IS NOT NULL THEN
+            RETURN NEXT;
+        END IF;
+    END LOOP;
 END
-$$;
+$walpost$;
 
 -- Extends the caller's leases, ends those that it gave up, and takes over all that have run out. A
 -- worker's transaction locks its claim, so nothing is taken from under a running SQL handler.

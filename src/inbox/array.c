@@ -10,6 +10,13 @@ void array_start(GString *array, Oid type)
     g_string_append_len(g_string_truncate(array, 0), (const char *)&header, sizeof header);
 }
 
+GString *array_new(Oid type)
+{
+    GString *array = g_string_new(NULL);
+    array_start(array, type);
+    return array;
+}
+
 void array_add(GString *array, struct slice element)
 {
     struct array_header *header = (struct array_header *)array->str;
@@ -21,10 +28,23 @@ void array_add(GString *array, struct slice element)
         g_string_append_len(array, element.data, (gssize)element.size);
 }
 
+void array_add_uuid(GString *array, const uuid_t uuid)
+{
+    array_add(array, (struct slice){(const char *)uuid, sizeof(uuid_t)});
+}
+
 void array_add_number(GString *array, int64_t number)
 {
     guint64 bytes = GUINT64_TO_BE((guint64)number);
-    array_add(array, (struct slice){number < 0 ? NULL : (const char *)&bytes, sizeof bytes});
+    array_add(array, (struct slice){(const char *)&bytes, sizeof bytes});
+}
+
+void array_add_optional(GString *array, int64_t number)
+{
+    if (number < 0)
+        array_add(array, (struct slice){0});
+    else
+        array_add_number(array, number);
 }
 
 PGresult *array_query(struct db *db, const char *sql, GString *const *arrays, int count,

@@ -29,7 +29,9 @@ static void make_token(struct arrival *arrival)
 static struct slice choose_type(const struct inbox_config *config, const struct arrival *arrival)
 {
     const char *header = config->type_header;
-    struct slice named = header ? record_header(&arrival->record, header) : (struct slice){0};
+    struct record read = {.headers = arrival->event.headers,
+                          .header_count = arrival->event.header_count};
+    struct slice named = header ? record_header(&read, header) : (struct slice){0};
     struct slice decoded = config->format == FORMAT_PLAIN ? (struct slice){0} : arrival->event.type;
     bool prefers_header = g_strcmp0(header, "type") != 0;
     if (named.size > 0 && (prefers_header || decoded.size == 0))

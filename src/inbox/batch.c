@@ -1,8 +1,8 @@
 #include "inbox/batch.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "db/sql.h"
+#include "inbox/array.h"
 
 #include <inttypes.h>
 
@@ -50,22 +50,25 @@ static void gather(struct batch *batch)
  * date style, as the application does. */
 static PGresult *call(const struct batch *batch, guint count, int budget_ms, struct error *err)
 {
-    g_autoptr(GString) tokens = g_string_new("{}");
-    g_autoptr(GString) numbers = g_string_new("{}");
+    g_autoptr(GString) tokens = array_new(TYPE_UUID);
+    g_autoptr(GString) numbers = array_new(TYPE_INT8);
     for (guint i = 0; i < count; i++) {
         const struct item *item = batch->waiting->pdata[i];
-        sql_array_add(tokens, slice_of(item->token));
-        sql_array_add(numbers, slice_of(number_text(item->route->number).text));
+        array_add_uuid(tokens, item->token);
+        array_add_number(numbers, item->route->number);
     }
+    g_autofree char *settings =
+        g_strdup_printf("SET LOCAL statement_timeout = %" PRId64 "; SET LOCAL lock_timeout = %d;"
+                        "SET LOCAL TimeZone TO DEFAULT; SET LOCAL DateStyle TO DEFAULT",
+                        batch->timeout_ms, is_alone(batch) ? 0 : LOCK_WAIT_MS);
     g_autofree char *functions = sql_literal(batch->routes->functions->str);
     g_autofree char *sql = g_strdup_printf(
-        "SET LOCAL statement_timeout = %" PRId64 "; SET LOCAL lock_timeout = %d;"
-        "SET LOCAL TimeZone TO DEFAULT; SET LOCAL DateStyle TO DEFAULT;"
         "SELECT *, set_config('statement_timeout', '30s', true),"
-        " set_config('lock_timeout', '5s', true) FROM walpost.inbox_run(%s, '%s', '%s', %s, %d)",
-        batch->timeout_ms, is_alone(batch) ? 0 : LOCK_WAIT_MS, batch->tables->inbox->literal,
-        tokens->str, numbers->str, functions, budget_ms);
-    return db_query(batch->db, err, sql);
+        " set_config('lock_timeout', '5s', true) FROM walpost.inbox_run(%s, $1, $2, %s, %d)",
+        batch->tables->inbox->literal, functions, budget_ms);
+    return db_exec(batch->db, err, settings)
+               ? array_query(batch->db, sql, (GString *[]){tokens, numbers}, 2, err)
+               : NULL;
 }
 
 static void blame(const struct batch *batch, struct item *item, const char *code, const char *text)

@@ -9,12 +9,17 @@ struct room {
     int64_t bytes; /* for remote events */
 };
 
-/* Claims what there is room for at the front of `lanes`, at most `counts` rows of each; both are
- * SQL arrays. Adds the jobs, whose claims are committed, to `jobs`. `met_new_type` is set where the
- * lists of types in routes.h have grown. */
+/* Where to look: at up to `depth` times its count of rows of each lane, and `most` in all. */
+struct hints {
+    const char *lanes, *counts; /* SQL arrays */
+    int depth, most;
+};
+
+/* Claims what there is room for at the front of those lanes. Adds the jobs, whose claims are
+ * committed, to `jobs`. `met_new_type` is set where the lists of types in routes.h have grown. */
 MUST_CHECK bool claim_lanes(struct db *db, const struct inbox *inbox, struct routes *routes,
-                            struct room room, const char *const lanes_and_counts[2],
-                            GPtrArray *jobs, bool *met_new_type, struct error *err);
+                            struct room room, struct hints hints, GPtrArray *jobs,
+                            bool *met_new_type, struct error *err);
 
 /* Extends the leases of the jobs in the set `held`, gives up the claims in the SQL array `lost`,
  * and takes over those that have run out. `released` says whether that made rows ready. */

@@ -28,6 +28,12 @@ void inbox_free(struct inbox *inbox)
     g_free(inbox);
 }
 
+char *inbox_call(const struct inbox *inbox, const char *function, const char *arguments)
+{
+    return g_strdup_printf("SELECT * FROM walpost.%s(NULL::%s, %s)", function, inbox->name,
+                           arguments);
+}
+
 char *inbox_find_function(struct db *db, const struct inbox *inbox,
                           const struct handler_config *handler, struct error *err)
 {

@@ -30,6 +30,9 @@ struct inbox *inbox_load(struct db *db, const struct config *config, struct erro
 void inbox_free(struct inbox *inbox);
 GUARD_DEFINE(inbox, inbox_free)
 
+/* A new statement that calls this table's walpost.`function` with `arguments`. */
+char *inbox_call(const struct inbox *inbox, const char *function, const char *arguments);
+
 /* Checks that a SQL handler's function exists, takes the inbox row and may be called. Returns its
  * name with its schema, for the caller to free. Fails with ERROR_CONFIG or ERROR_OPERATOR. */
 char *inbox_find_function(struct db *db, const struct inbox *inbox,

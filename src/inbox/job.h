@@ -9,7 +9,7 @@
 #include <uuid.h>
 
 struct item {
-    char token[UUID_STR_LEN];
+    uuid_t token;
     int64_t lane, sequence;
     int64_t attempts; /* before this one */
     struct route *route;
@@ -25,6 +25,7 @@ struct job {
     size_t bytes;             /* their size */
     char claim[UUID_STR_LEN];
     GArray *items; /* of struct item */
+    int lane_count;
     bool remote;
     int64_t cost_us; /* the time that one of its events took; 0 where none ran */
     bool lost;       /* its claim could not be ended */

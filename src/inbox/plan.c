@@ -10,7 +10,7 @@ static void add_item(struct job *job, const struct head *head, struct route *rou
 {
     struct item item = {
         .lane = head->lane, .sequence = head->sequence, .attempts = head->attempts, .route = route};
-    g_strlcpy(item.token, head->token, sizeof item.token);
+    uuid_copy(item.token, head->token);
     g_array_append_val(job->items, item);
 }
 
@@ -67,9 +67,11 @@ static struct job *place(struct plan *plan, const struct head *head, struct rout
         job = add_job(plan, true);
         route->running++;
     }
-    if (job)
-        add_item(job, head, route);
-    if (job && !runs)
+    if (!job)
+        return NULL;
+    add_item(job, head, route);
+    job->lane_count += plan->lane_state == LANE_NEW;
+    if (!runs)
         decide_at_once(config, head, job_item(job, job->items->len - 1));
     return job;
 }

@@ -8,7 +8,8 @@
 /* A pending row. */
 struct head {
     int64_t lane, sequence, attempts;
-    const char *token, *type;
+    const unsigned char *token; /* a uuid_t */
+    const char *type;
     bool run_alone;
     bool failed_before, is_due;
 };

@@ -193,7 +193,7 @@ static bool session(void *context, struct health *health, struct error *err)
 bool processor_check(const struct config *config, struct error *err)
 {
     if (config->handlers->len > 0)
-        return true;
+        return courier_check(config, err);
     error_set(err, ERROR_CONFIG, "there is no [handler NAME] section to process events with");
     if (config->relay.sink == SINK_HANDLERS)
         return FAIL_HINT(err, "add one, or remove relay.sink = handlers");

@@ -11,7 +11,7 @@ struct processor_options {
     atomic_bool until_idle;
 };
 
-/* Fails with ERROR_CONFIG where no handler is configured. */
+/* Fails with ERROR_CONFIG where no handler is configured, or a remote one cannot work. */
 MUST_CHECK bool processor_check(const struct config *config, struct error *err);
 
 /* A task (service/service.h) whose argument is a struct processor_options. With relay.sink =

@@ -8,24 +8,20 @@ static bool keep(struct db *db, const struct inbox *inbox, const struct arrival 
                  struct error *err)
 {
     const struct record *record = &arrival->record;
-    g_autoptr(GString) texts = g_string_new(NULL);
-    g_autoptr(GString) bytes = g_string_new(NULL);
-    g_autoptr(GString) names = g_string_new(NULL);
-    g_autoptr(GString) values = g_string_new(NULL);
+    g_autoptr(GString) texts = array_new(TYPE_TEXT);
+    g_autoptr(GString) bytes = array_new(TYPE_BYTEA);
+    g_autoptr(GString) names = array_new(TYPE_BYTEA);
+    g_autoptr(GString) values = array_new(TYPE_BYTEA);
     char token[UUID_STR_LEN];
     uuid_unparse_lower(arrival->token, token);
-    array_start(texts, TYPE_TEXT);
     array_add(texts, slice_of(inbox->name));
     array_add(texts, slice_of(token));
     array_add(texts, slice_of(arrival->refusal));
     array_add(texts, record->topic);
     array_add(texts, slice_of(number_text(record->partition).text));
     array_add(texts, slice_of(number_text(arrival->offset).text));
-    array_start(bytes, TYPE_BYTEA);
     array_add(bytes, record->key);
     array_add(bytes, record->value);
-    array_start(names, TYPE_BYTEA);
-    array_start(values, TYPE_BYTEA);
     for (size_t i = 0; i < record->header_count; i++) {
         array_add(names, record->headers[i].name);
         array_add(values, record->headers[i].value);

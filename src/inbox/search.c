@@ -10,6 +10,9 @@ enum {
     FLOOR_SLACK = 20000,
     LEAST_WANTED = 32,
     MOST_WANTED = 4 * PLAN_MAX_BATCH,
+    /* In a backlog, a lane that is among the oldest gives up to this many times its share, because
+     * finding a lane costs more than taking its next row. */
+    BACKLOG_DEPTH = 8,
     /* A stretch of the walk that finds nothing is followed by a rest this many times as long. */
     WALK_REST = 4,
 };
@@ -55,43 +58,59 @@ static int count_wanted(const struct search *search, struct room room)
     return MAX(MIN(search->wanted, most), LEAST_WANTED);
 }
 
-/* `hints` has lanes and counts as its first columns. `advanced` says that the same question would
- * now get another answer. */
-static bool claim_hints(struct search *search, struct db *db, struct room room,
-                        const PGresult *hints, GPtrArray *jobs, bool *advanced, struct error *err)
+/* `advanced` says that the same question would now get another answer. */
+static bool claim_hints(struct search *search, struct db *db, struct room room, struct hints hints,
+                        GPtrArray *jobs, bool *advanced, struct error *err)
 {
-    const char *lanes_and_counts[] = {db_text(hints, 0, 0), db_text(hints, 0, 1)};
     *advanced = false;
-    if (lanes_and_counts[0] && !claim_lanes(db, search->inbox, search->routes, room,
-                                            lanes_and_counts, jobs, advanced, err))
+    if (hints.lanes &&
+        !claim_lanes(db, search->inbox, search->routes, room, hints, jobs, advanced, err))
         return false;
-    int claimed = 0;
-    for (guint i = 0; i < jobs->len; i++)
-        claimed += (int)((struct job *)jobs->pdata[i])->items->len;
-    if (claimed > 0) {
-        search->wanted = CLAMP(2 * claimed, search->wanted / 2, MOST_WANTED);
+    int rows = 0;
+    int lanes = 0;
+    for (guint i = 0; i < jobs->len; i++) {
+        const struct job *job = jobs->pdata[i];
+        rows += (int)job->items->len;
+        lanes += job->lane_count;
+    }
+    if (rows > 0) {
+        int used = MAX(lanes, rows / hints.depth);
+        search->wanted = CLAMP(2 * used, search->wanted / 2, MOST_WANTED);
         *advanced = true;
     }
     return true;
 }
 
+static struct hints hints_of(const PGresult *found)
+{
+    return (struct hints){db_text(found, 0, 0), db_text(found, 0, 1), 1, G_MAXINT};
+}
+
 static bool look_at_oldest(struct search *search, struct db *db, struct room room,
                            const char *unwanted, GPtrArray *jobs, struct error *err)
 {
-    g_autoptr(PGresult) hints =
-        db_query(db, err, "SELECT * FROM walpost.inbox_oldest($1, $2, $3, $4)", search->inbox->name,
-                 number_text(count_wanted(search, room)).text, unwanted,
+    g_autofree char *sql = inbox_call(search->inbox, "inbox_oldest", "$1, $2, $3");
+    g_autoptr(PGresult) found =
+        db_query(db, err, sql, number_text(count_wanted(search, room)).text, unwanted,
                  number_text(search->floor ? search->floor - FLOOR_SLACK : INT64_MIN).text);
+    if (!found)
+        return false;
+    search->crowded = db_bool(found, 0, 2);
+    struct hints hints = hints_of(found);
+    /* A remote handler takes one row of a lane at a time. */
+    if (search->crowded && !search->routes->any_remote) {
+        hints.depth = BACKLOG_DEPTH;
+        hints.most = room.workers * PLAN_MAX_BATCH;
+    }
     bool advanced = false;
-    if (!hints || !claim_hints(search, db, room, hints, jobs, &advanced, err))
+    if (!claim_hints(search, db, room, hints, jobs, &advanced, err))
         return false;
     for (guint i = 0; i < jobs->len; i++) {
         int64_t first = job_item(jobs->pdata[i], 0)->sequence;
         search->floor = i == 0 ? first : MIN(search->floor, first);
     }
-    int64_t retry_ms = db_text(hints, 0, 3) ? db_number(hints, 0, 3) : -1;
-    search->crowded = db_bool(hints, 0, 2);
-    search->quiet = jobs->len == 0 && db_number(hints, 0, 4) == 0 &&
+    int64_t retry_ms = db_text(found, 0, 3) ? db_number(found, 0, 3) : -1;
+    search->quiet = jobs->len == 0 && db_number(found, 0, 4) == 0 &&
                     (retry_ms < 0 || retry_ms > search->inbox->config->inbox.poll_interval_ms);
     if (advanced && (search->crowded || jobs->len == 0))
         search->look_ms = 0;
@@ -110,15 +129,14 @@ static bool walk(struct search *search, struct db *db, struct room room, const c
     }
     int64_t started_ms = clock_ms();
     g_autoptr(GString) left = routes_left_types(search->routes);
-    g_autoptr(PGresult) hints =
-        db_query(db, err, "SELECT * FROM walpost.inbox_walk($1, $2, $3, $4, $5)",
-                 search->inbox->name, number_text(count_wanted(search, room)).text, unwanted,
-                 number_text(search->walk_from).text, left->str);
+    g_autofree char *sql = inbox_call(search->inbox, "inbox_walk", "$1, $2, $3, $4");
+    g_autoptr(PGresult) found = db_query(db, err, sql, number_text(count_wanted(search, room)).text,
+                                         unwanted, number_text(search->walk_from).text, left->str);
     bool advanced = false;
-    if (!hints || !claim_hints(search, db, room, hints, jobs, &advanced, err))
+    if (!found || !claim_hints(search, db, room, hints_of(found), jobs, &advanced, err))
         return false;
-    search->in_lap = db_text(hints, 0, 2) != NULL;
-    search->walk_from = db_number(hints, 0, 2);
+    search->in_lap = db_text(found, 0, 2) != NULL;
+    search->walk_from = db_number(found, 0, 2);
     search->lap_owed |= advanced;
     search->walk_ms = advanced ? 0 : clock_ms() + WALK_REST * (clock_ms() - started_ms + 1);
     return true;

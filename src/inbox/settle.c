@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "db/sql.h"
+#include "inbox/array.h"
 
 enum {
     RETRY_LOG_GAP_MS = 100
@@ -41,30 +42,35 @@ bool settle_record(struct db *db, const struct tables *tables, struct job *const
                    size_t count, struct error *err)
 {
     static const char *const fate_names[] = {
-        [FATE_DONE] = "done",     [FATE_RETRY] = "retry", [FATE_DEAD] = "dead",
-        [FATE_PARKED] = "parked", [FATE_ALONE] = "alone",
+        [FATE_RETRY] = "retry",
+        [FATE_DEAD] = "dead",
+        [FATE_PARKED] = "parked",
+        [FATE_ALONE] = "alone",
     };
-    g_autoptr(GString) tokens = g_string_new("{}");
-    g_autoptr(GString) fates = g_string_new("{}");
-    g_autoptr(GString) errors = g_string_new("{}");
-    g_autoptr(GString) delays = g_string_new("{}");
+    g_autoptr(GString) done = array_new(TYPE_UUID);
+    g_autoptr(GString) tokens = array_new(TYPE_UUID);
+    g_autoptr(GString) fates = array_new(TYPE_TEXT);
+    g_autoptr(GString) errors = array_new(TYPE_TEXT);
+    g_autoptr(GString) delays = array_new(TYPE_INT8);
     for (size_t i = 0; i < count; i++) {
         for (guint n = 0; n < jobs[i]->items->len; n++) {
             const struct item *item = job_item(jobs[i], n);
-            if (item->fate == FATE_NONE)
-                continue;
-            sql_array_add(tokens, slice_of(item->token));
-            sql_array_add(fates, slice_of(fate_names[item->fate]));
-            sql_array_add(errors, slice_of(item->error));
-            sql_array_add(
-                delays,
-                slice_of(item->fate == FATE_RETRY ? number_text(item->delay_ms).text : NULL));
+            if (item->fate == FATE_DONE) {
+                array_add_uuid(done, item->token);
+            } else if (item->fate != FATE_NONE) {
+                array_add_uuid(tokens, item->token);
+                array_add(fates, slice_of(fate_names[item->fate]));
+                array_add(errors, slice_of(item->error));
+                array_add_optional(delays, item->fate == FATE_RETRY ? item->delay_ms : -1);
+            }
         }
     }
     const struct outbox *outbox = tables->outbox;
-    g_autoptr(PGresult) finished = db_query(
-        db, err, "SELECT * FROM walpost.inbox_settle($1, $2, $3, $4, $5, $6)", tables->inbox->name,
-        tokens->str, fates->str, errors->str, delays->str, outbox ? outbox->source : NULL);
+    g_autofree char *source = sql_literal(outbox ? outbox->source : NULL);
+    g_autofree char *arguments = g_strconcat("$1, $2, $3, $4, $5, ", source, NULL);
+    g_autofree char *sql = inbox_call(tables->inbox, "inbox_settle", arguments);
+    g_autoptr(PGresult) finished =
+        array_query(db, sql, (GString *[]){done, tokens, fates, errors, delays}, 5, err);
     if (!finished)
         return FAIL_PREFIX(err, "could not mark rows of %s", tables->inbox->name);
     return !outbox || settle_outbox(db, outbox, finished, err);
@@ -73,14 +79,15 @@ bool settle_record(struct db *db, const struct tables *tables, struct job *const
 static void log_fate(const struct item *item)
 {
     struct route *route = item->route;
+    char token[UUID_STR_LEN];
+    uuid_unparse_lower(item->token, token);
     const char *why = item->error_quotes_data
                           ? "a data exception, whose text is in the row's last_error"
                           : item->error;
     if (item->fate == FATE_PARKED) {
-        log_error("event %s is dead: %s", item->token,
-                  why ? why : "its worker died on its last attempt");
+        log_error("event %s is dead: %s", token, why ? why : "its worker died on its last attempt");
     } else if (item->fate == FATE_DEAD) {
-        log_error("event %s is dead after attempt %s of handler \"%s\": %s", item->token,
+        log_error("event %s is dead after attempt %s of handler \"%s\": %s", token,
                   number_text(item->attempts + 1).text, route->handler->name, why);
     } else if (item->fate == FATE_RETRY) {
         bool quiet = clock_ms() < route->quiet_until_ms;
@@ -88,7 +95,7 @@ static void log_fate(const struct item *item)
             route->quiet_until_ms = clock_ms() + RETRY_LOG_GAP_MS;
         log_write(quiet ? LOG_DEBUG : LOG_WARNING,
                   "handler \"%s\" failed on event %s, attempt %s, retrying in %s: %s",
-                  route->handler->name, item->token, number_text(item->attempts + 1).text,
+                  route->handler->name, token, number_text(item->attempts + 1).text,
                   duration_text(item->delay_ms).text, why);
     }
 }
@@ -103,6 +110,7 @@ void settle_report(const struct job *job)
         metric_add(route->outcomes[item->fate], 1);
         if (route->durations && item->fate != FATE_PARKED)
             metric_observe(route->durations, job->cost_us, 1);
-        log_fate(item);
+        if (item->fate != FATE_DONE)
+            log_fate(item);
     }
 }

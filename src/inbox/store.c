@@ -87,7 +87,7 @@ static void add_row(struct store *store, const struct arrival *arrival)
 {
     const struct received *event = &arrival->event;
     GString **columns = store->columns;
-    array_add(columns[TOKENS], (struct slice){(const char *)arrival->token, sizeof(uuid_t)});
+    array_add_uuid(columns[TOKENS], arrival->token);
     array_add(columns[TYPES], event->type);
     array_add(columns[PAYLOADS], event->payload.data ? event->payload : slice_of(""));
     array_add(columns[TOPICS], arrival->record.topic);
@@ -95,8 +95,8 @@ static void add_row(struct store *store, const struct arrival *arrival)
     array_add(columns[IDS], as_text(store, event->id));
     array_add(columns[SOURCES], as_text(store, event->source));
     array_add(columns[HEADERS], headers_as_json(store, event));
-    array_add_number(columns[PARTITIONS], arrival->record.partition);
-    array_add_number(columns[OFFSETS], arrival->offset);
+    array_add_optional(columns[PARTITIONS], arrival->record.partition);
+    array_add_optional(columns[OFFSETS], arrival->offset);
 }
 
 static bool insert(struct store *store, const struct arrival *arrivals, size_t count,

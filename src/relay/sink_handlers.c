@@ -86,12 +86,9 @@ static bool check_visible(struct db *db, const struct batch *batch, bool *visibl
 static bool settle_repeats(const struct handlers_sink *self, const struct batch *batch,
                            struct error *err)
 {
-    g_autoptr(GString) tokens = g_string_new(NULL);
-    array_start(tokens, TYPE_UUID);
-    for (guint i = 0; i < batch->arrivals->len; i++) {
-        const struct arrival *arrival = &g_array_index(batch->arrivals, struct arrival, i);
-        array_add(tokens, (struct slice){(const char *)arrival->token, sizeof(uuid_t)});
-    }
+    g_autoptr(GString) tokens = array_new(TYPE_UUID);
+    for (guint i = 0; i < batch->arrivals->len; i++)
+        array_add_uuid(tokens, g_array_index(batch->arrivals, struct arrival, i).token);
     g_autofree char *sql = g_strdup_printf(
         "SELECT place FROM unnest($1::uuid[]) WITH ORDINALITY batch(token, place)"
         " WHERE (SELECT is_processed AND dead_at IS NULL FROM %s WHERE idempotent_token = token)",
