@@ -13,10 +13,12 @@ bool spool_request(struct spool *spool, const char *slot, lsn_t from, lsn_t to,
 {
     g_autofree char *name = quote_with("'", slot);
     g_autoptr(GString) sql = g_string_new(NULL);
-    g_string_printf(sql,
-                    "COPY (SELECT data FROM pg_replication_slot_advance(%s, '%s') moved,"
-                    " pg_logical_slot_get_binary_changes(moved.slot_name, '%s', NULL",
-                    name, lsn_text(from).text, lsn_text(to).text);
+    g_string_printf(
+        sql,
+        "COPY (SELECT data FROM pg_replication_slot_advance(%1$s, (SELECT greatest('%2$s',"
+        " confirmed_flush_lsn) FROM pg_replication_slots WHERE slot_name = %1$s)) moved,"
+        " pg_logical_slot_get_binary_changes(moved.slot_name, '%3$s', NULL",
+        name, lsn_text(from).text, lsn_text(to).text);
     for (; *options; options++) {
         g_autofree char *literal = quote_with("'", *options);
         g_string_append_printf(sql, ", %s", literal);

@@ -18,9 +18,9 @@ struct spool {
     PGresult *failure; /* after STREAM_ENDED; NULL where PQerrorMessage() says why */
 };
 
-/* Asks for the transactions whose commits start in [from, to), and moves `slot` to `to`. So that
- * must be a slot to throw away, not past `from`, and `to` must be flushed. False means that the
- * connection is lost. */
+/* Asks for the transactions whose commits start in [from, to), and moves `slot` to the end of the
+ * record at `to`. So that must be a slot to throw away, which only an earlier request has taken
+ * past `from`, and `to` must be flushed. False means that the connection is lost. */
 bool spool_request(struct spool *spool, const char *slot, lsn_t from, lsn_t to,
                    char *const *options);
 

@@ -133,14 +133,16 @@ static void acknowledge(struct producer *producer, struct message *message)
     g_free(message);
 }
 
-/* A broker refuses a batch as a whole, so only a record that fails alone is to blame. */
+/* A broker refuses a batch as a whole, so only a record that fails alone is to blame. After one
+ * that was too large, the next client's are half the size, and the records that fit those stay
+ * together. */
 static void suspect(struct producer *producer, struct message *message, rd_kafka_resp_err_t code)
 {
     bool too_large = code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
                      code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
     producer->explained = true;
     if (!message->lane->alone) {
-        message->suspect = true;
+        message->suspect |= !too_large || message->bytes >= producer->link.batch_bytes / 2;
         producer->batch_too_large |= too_large;
         return;
     }

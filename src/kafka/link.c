@@ -28,13 +28,14 @@ static const char *const properties[] = {
     NULL,
 };
 
-static void shrink_batches(rd_kafka_conf_t *conf, int times)
+static size_t shrink_batches(rd_kafka_conf_t *conf, int times)
 {
     char usual[32];
     size_t size = sizeof usual;
     rd_kafka_conf_get(conf, "batch.size", usual, &size);
     int64_t bytes = MAX(g_ascii_strtoll(usual, NULL, 10) >> times, 1);
     rd_kafka_conf_set(conf, "batch.size", number_text(bytes).text, NULL, 0);
+    return (size_t)bytes;
 }
 
 bool link_open(struct link *link, struct error *err)
@@ -42,7 +43,7 @@ bool link_open(struct link *link, struct error *err)
     rd_kafka_conf_t *conf = kafka_conf_new(link->config, properties, err);
     if (!conf)
         return false;
-    shrink_batches(conf, link->batch_shrink);
+    link->batch_bytes = shrink_batches(conf, link->batch_shrink);
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR);
     link->client = kafka_client_new(RD_KAFKA_PRODUCER, conf, err);
     if (!link->client)

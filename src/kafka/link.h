@@ -8,8 +8,9 @@
 /* Starts as {.config = config, .fd = an eventfd}, and may be opened again after link_close(). */
 struct link {
     const struct config *config;
-    int fd;           /* readable when link_serve() has work */
-    int batch_shrink; /* how many times batch.size is halved at the next opening */
+    int fd;             /* readable when link_serve() has work */
+    int batch_shrink;   /* how many times batch.size is halved at the next opening */
+    size_t batch_bytes; /* the client's batch.size */
     rd_kafka_t *client;
     rd_kafka_queue_t *events;
     struct health *health;

@@ -10,7 +10,6 @@ enum {
     LAST_REPORTS_MS = 5000,
     SILENCE_MS = 10000,
     UNUSED_TOPIC_MS = 300000,
-    MOST_SHRINKS = 12,
 };
 
 static const struct backoff replacements = {.first_ms = 20, .most_ms = 3000};
@@ -118,7 +117,7 @@ static bool replace_client(struct producer *producer, int *wait_ms, struct error
             backoff_delay_ms(replacements, ++producer->failures, g_random_double());
         link_down(link, &link->cause);
     }
-    if (producer->batch_too_large && link->batch_shrink < MOST_SHRINKS)
+    if (producer->batch_too_large && link->batch_bytes > 1)
         link->batch_shrink++;
     close_client(producer);
     producer->failed_ms = 0;

@@ -96,12 +96,15 @@ def test_an_interrupted_catch_up_goes_on_where_it_was(plugin, mishap, walpost, d
     assert pending_count(db) == 0
 
 
-def test_a_server_with_no_slot_to_spare_is_streamed_from(make_postgres, make_walpost, kafka, topic):
-    db = make_postgres({"max_replication_slots": 3}).create_database()
+@pytest.mark.parametrize("spare_slots", [1, 2])
+def test_one_slot_is_left_for_others(spare_slots, make_postgres, make_walpost, kafka, topic):
+    db = make_postgres({"max_replication_slots": 2 + spare_slots}).create_database()
     walpost = make_walpost(db, kafka)
     walpost.run("init")
     total = fall_behind(db, topic)
 
-    assert "catch" not in walpost.run("relay", "--until", "now").log
+    log = walpost.run("relay", "--until", "now").log
 
+    assert ("catching up on" in log) == (spare_slots > 1)
+    assert "could not" not in log
     assert numbers(kafka.scan(topic)) == list(range(total))
