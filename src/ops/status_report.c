@@ -47,7 +47,10 @@ static void trouble_lines(GString *out, const struct error *trouble)
 
 static void tally_line(GString *out, const char *label, struct tally tally)
 {
-    if (tally.known)
+    /* Statistics from before a backlog grew say nothing about its size. */
+    if (!tally.exact && tally.count == TALLY_EXACT_MAX + 1)
+        line(out, label, "over %d", TALLY_EXACT_MAX);
+    else if (tally.known)
         line(out, label, "%s%" PRId64, tally.exact ? "" : "about ", tally.count);
 }
 

@@ -83,7 +83,7 @@ void doctor_check_left_behind(struct doctor *doctor, const struct outbox *outbox
     if (left) {
         error_set(&err, ERROR_FAILED,
                   "rows such as %.100s are pending, but the stream has passed them: they were "
-                  "older than the slot, set back by an UPDATE, or discarded",
+                  "older than the slot, or set back by an UPDATE",
                   PQgetvalue(left, 0, 0));
         error_hint(&err, "if they should go out, stop the relay and run `walpost recover`");
     } else {

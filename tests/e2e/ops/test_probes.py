@@ -93,6 +93,16 @@ def test_slow_and_rude_clients_delay_nothing(db, walpost, kafka, topic, cleanup)
     relay.process.stop()
 
 
+def test_client_that_asks_without_reading_is_not_buffered(walpost):
+    walpost.run("init")
+    relay = Monitored(walpost, "relay")
+    megabyte = b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n" * 32_000
+    with socket.create_connection((HOST, relay.port), 2) as client, pytest.raises(TimeoutError):
+        for _ in range(100):
+            client.sendall(megabyte)
+    relay.wait_for("/healthz", 200)
+
+
 def test_taken_port_is_refused_but_other_commands_run_beside_the_relay(db, walpost, topic):
     address = f"{HOST}:{free_port()}"
     walpost.configure(http={"listen": address}).run("init")
