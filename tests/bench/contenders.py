@@ -12,7 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.meter import reset_peak_memory
+from bench.meter import reset_peak_memory, wait_until_idle
 from bench.rig import KAFKA_JVM
 from support.debezium import STRING, Connect, connector_config
 from support.monitor import DIRECT, http_get
@@ -152,13 +152,12 @@ class Debezium(Contender):
 
 
 def warm_worker(rig, jvm_flags):
-    """The one worker with these flags. It is frozen between its turns, so it takes no CPU."""
+    """The one worker with these flags."""
     if jvm_flags not in rig.workers:
         worker = Connect(rig.dir / rig.name("worker"), rig.kafka, {}, jvm_flags=jvm_flags)
         rig.enter_context(closing(worker)).launch()
         address = worker.url.removeprefix("http://")
         wait_until(lambda: http_get(address, "/health")[0] == 200, "Kafka Connect", interval=0.2)
-        worker.process.send_signal(signal.SIGSTOP)
         rig.workers[jvm_flags] = worker
     return rig.workers[jvm_flags]
 
@@ -187,7 +186,7 @@ class ConnectorRun(WorkerRun):
         stage.callback(self.stop)
 
     def start(self):
-        self.worker.process.send_signal(signal.SIGCONT)
+        self.check()
         reset_peak_memory(self.pid)
         self._call("PUT", "/config", json.dumps(self.config).encode())
         self.running = True
@@ -196,7 +195,8 @@ class ConnectorRun(WorkerRun):
         if self.running:
             self.running = False
             self._call("DELETE")
-            self.worker.process.send_signal(signal.SIGSTOP)
+            # Its compiler and collector go on for a while, which the next turn must not pay for.
+            wait_until_idle(self.pid)
 
     def _call(self, method, path="", body=None):
         url = f"{self.worker.url}/connectors/{self.name}{path}"

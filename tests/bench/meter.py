@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from support.wait import TIMEOUT_S
+from support.wait import TIMEOUT_S, wait_until
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 PARTS = ("relay", "walsender", "backends", "broker")
@@ -28,6 +28,15 @@ def peak_memory_mb(pid):
 
 def reset_peak_memory(pid):
     Path(f"/proc/{pid}/clear_refs").write_text("5")
+
+
+def wait_until_idle(pid):
+    def is_idle():
+        before = cpu_seconds(pid)
+        time.sleep(0.1)
+        return cpu_seconds(pid) - before < 0.005
+
+    wait_until(is_idle, f"process {pid} to be idle", interval=0)
 
 
 def follow(count, total, check):
