@@ -64,9 +64,9 @@ static bool claim(struct flow *flow, struct error *err)
     if (!raise_epoch(db, site->names.slot, err) ||
         !state_read(db, site->names.slot, &site->state, err))
         return false;
-    if (!state->slot.holder) {
-        error_set(err, ERROR_TRANSIENT,
-                  "slot \"%s\" is not streaming on the server at postgres.url", state->name);
+    if (!state->slot.exists) {
+        error_set(err, ERROR_TRANSIENT, "the server at postgres.url has no slot \"%s\"",
+                  state->name);
         return FAIL_HINT(err, "postgres.replication_url must lead to the same server");
     }
     if (!state->recorded || *state->owed)
