@@ -5,11 +5,12 @@
 -- others take the table's quoted name. A queue's statistics are always stale, so they switch off
 -- every plan but the one that they were written for.
 
+-- It goes by the primary key, which sheds ended claims by itself. The table keeps them until a vacuum.
 CREATE OR REPLACE FUNCTION walpost.inbox_busy_lanes(inbox text) RETURNS bigint[]
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off AS $$
 BEGIN
     RETURN ARRAY(SELECT unnest(c.lanes) FROM walpost.inbox_claim c
-                 WHERE c.inbox = inbox_busy_lanes.inbox);
+                 WHERE c.inbox = inbox_busy_lanes.inbox ORDER BY c.id);
 END
 $$;
 
@@ -259,9 +260,12 @@ BEGIN
     LOOP
         DELETE FROM walpost.inbox_claim WHERE id = claim.id;
         EXECUTE format($query$
-            UPDATE %s SET run_alone = true, attempts = coalesce(attempts, 0) + $2::integer,
+            UPDATE %1$s SET run_alone = true, attempts = coalesce(attempts, 0) + $2::integer,
                 last_error = CASE WHEN $2 THEN 'its worker died or lost its connection' ELSE last_error END
-            WHERE idempotent_token = ANY ($1) AND is_processed IS NOT TRUE
+            WHERE idempotent_token = ANY (ARRAY(
+                SELECT idempotent_token FROM %1$s
+                WHERE idempotent_token = ANY ($1) AND is_processed IS NOT TRUE
+                FOR NO KEY UPDATE SKIP LOCKED))
             $query$, inbox) USING claim.tokens, cardinality(claim.tokens) = 1;
         ready := ready + cardinality(claim.tokens);
     END LOOP;

@@ -29,11 +29,14 @@ void migration_append(GString *out, const char *part, const char *table)
 static bool append_missing(GString *out, struct db *db, const char *part, const char *table,
                            struct error *err)
 {
+    /* An application may have dropped a table, or made an inbox anew without walpost's columns. */
     g_autoptr(PGresult) found =
         db_query(db, err,
                  "SELECT to_regclass('walpost.migration') IS NOT NULL"
-                 " AND ($1 = '' OR to_regclass(nullif($1, '')) IS NOT NULL)",
-                 table);
+                 " AND ($1 = '' OR to_regclass(nullif($1, '')) IS NOT NULL)"
+                 " AND ($2 <> 'inbox' OR EXISTS (SELECT FROM pg_attribute"
+                 " WHERE attrelid = to_regclass(nullif($1, '')) AND attname = 'run_alone'))",
+                 table, part);
     if (!found)
         return false;
     for (const struct migration *file = migration_files; file->sql; file++) {

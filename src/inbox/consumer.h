@@ -1,5 +1,4 @@
-/* The consumer: a member of a Kafka group that stores its partitions' records in the inbox table.
- */
+/* The consumer: a Kafka group's member that stores its partitions' records in the inbox table. */
 #pragma once
 
 #include "config/config.h"

@@ -48,8 +48,13 @@ bool offsets_save(struct db *db, const struct inbox *inbox,
 static int64_t choose_start(const rd_kafka_topic_partition_t *committed, int64_t stored)
 {
     /* Kafka forgets a deleted topic's offsets, and the stored one would skip into the new topic. */
-    if (committed->offset < 0)
+    if (committed->offset < 0) {
+        if (stored >= 0)
+            log_warning("the group has no offset for \"%s\" partition %d, so it is read again from "
+                        "the start",
+                        committed->topic, committed->partition);
         return RD_KAFKA_OFFSET_BEGINNING;
+    }
     bool own = slice_is((struct slice){committed->metadata, committed->metadata_size}, own_mark);
     if (stored >= committed->offset || (stored < 0 && !own))
         return committed->offset;

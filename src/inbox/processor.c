@@ -106,8 +106,10 @@ static bool dispatch(struct dispatcher *self, struct db *db, struct error *err)
 {
     if (clock_ms() >= self->poll_ms) {
         self->poll_ms = clock_ms() + self->config->inbox.poll_interval_ms;
+        if (!self->confirming_idle)
+            search_poll(&self->search);
         /* A walk that takes longer than poll_interval would otherwise never be known to be over. */
-        if (!self->confirming_idle || !self->search.in_lap)
+        else if (!self->search.in_lap)
             search_restart(&self->search);
     }
     if (clock_ms() < step_due_ms(self))
@@ -175,6 +177,7 @@ static bool session(void *context, struct health *health, struct error *err)
         return false;
     self->health = health;
     self->poll_ms = self->renew_ms = 0;
+    search_restart(&self->search);
     db->keep_waiting = keep_waiting;
     db->context = self;
     for (;;) {

@@ -8,6 +8,9 @@ enum {
     /* Rows do not commit in the order of their numbers, so the search starts this far back. Going
      * further would wade through the index entries of processed rows, which stay until a vacuum. */
     FLOOR_SLACK = 20000,
+    /* A look from the very start is followed by a pause in such looks this many times as long. */
+    GLANCE_REST = 50,
+    LONGEST_GLANCE_REST_MS = 60000,
     LEAST_WANTED = 32,
     MOST_WANTED = 4 * PLAN_MAX_BATCH,
     /* In a backlog, a lane that is among the oldest gives up to this many times its share, because
@@ -21,6 +24,12 @@ void search_wake(struct search *search)
 {
     search->look_ms = 0;
     search->lap_owed = true;
+}
+
+void search_poll(struct search *search)
+{
+    search->glancing |= clock_ms() >= search->glance_ms;
+    search_wake(search);
 }
 
 void search_restart(struct search *search)
@@ -86,13 +95,24 @@ static struct hints hints_of(const PGresult *found)
     return (struct hints){db_text(found, 0, 0), db_text(found, 0, 1), 1, G_MAXINT};
 }
 
+static PGresult *find_oldest(struct search *search, struct db *db, struct room room,
+                             const char *unwanted, struct error *err)
+{
+    int64_t started_ms = clock_ms();
+    int64_t from = search->floor && !search->glancing ? search->floor - FLOOR_SLACK : INT64_MIN;
+    g_autofree char *sql = inbox_call(search->inbox, "inbox_oldest", "$1, $2, $3");
+    PGresult *found = db_query(db, err, sql, number_text(count_wanted(search, room)).text, unwanted,
+                               number_text(from).text);
+    if (search->glancing)
+        search->glance_ms =
+            clock_ms() + MIN(GLANCE_REST * (clock_ms() - started_ms), LONGEST_GLANCE_REST_MS);
+    return found;
+}
+
 static bool look_at_oldest(struct search *search, struct db *db, struct room room,
                            const char *unwanted, GPtrArray *jobs, struct error *err)
 {
-    g_autofree char *sql = inbox_call(search->inbox, "inbox_oldest", "$1, $2, $3");
-    g_autoptr(PGresult) found =
-        db_query(db, err, sql, number_text(count_wanted(search, room)).text, unwanted,
-                 number_text(search->floor ? search->floor - FLOOR_SLACK : INT64_MIN).text);
+    g_autoptr(PGresult) found = find_oldest(search, db, room, unwanted, err);
     if (!found)
         return false;
     search->crowded = db_bool(found, 0, 2);
@@ -105,6 +125,10 @@ static bool look_at_oldest(struct search *search, struct db *db, struct room roo
     bool advanced = false;
     if (!claim_hints(search, db, room, hints, jobs, &advanced, err))
         return false;
+    /* A glance that has not seen everything may have missed rows below the floor. */
+    if (search->glancing && (advanced || search->crowded))
+        search->floor = 0;
+    search->glancing = false;
     for (guint i = 0; i < jobs->len; i++) {
         int64_t first = job_item(jobs->pdata[i], 0)->sequence;
         search->floor = i == 0 ? first : MIN(search->floor, first);
@@ -147,8 +171,7 @@ bool search_step(struct search *search, struct db *db, struct room room, GPtrArr
 {
     g_autoptr(GString) unwanted =
         routes_unwanted_types(search->routes, room.workers > 0, room.bytes > 0);
-    /* The walk follows each look that found nothing, so that a stream of wake-ups cannot starve it.
-     */
+    /* The walk follows each look that found nothing, so that wake-ups cannot starve it. */
     if (search->look_ms <= clock_ms()) {
         if (!look_at_oldest(search, db, room, unwanted->str, jobs, err))
             return false;

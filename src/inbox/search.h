@@ -9,10 +9,12 @@ struct search {
     const struct inbox *inbox;
     struct routes *routes;
 
-    int wanted;      /* rows to ask for; follows how many found room last time */
-    int64_t floor;   /* fresh rows well below this number are not looked for */
-    int64_t look_ms; /* when to look at the oldest rows */
-    bool crowded;    /* they hid others last time */
+    int wanted;        /* rows to ask for; follows how many found room last time */
+    int64_t floor;     /* fresh rows well below this number are not looked for */
+    bool glancing;     /* but the next look is from the very start */
+    int64_t glance_ms; /* when a poll may ask for that again */
+    int64_t look_ms;   /* when to look at the oldest rows */
+    bool crowded;      /* they hid others last time */
 
     bool lap_owed, in_lap; /* the walk over all lanes */
     int64_t walk_from, walk_ms;
@@ -22,6 +24,8 @@ struct search {
 
 /* There may be new rows. */
 void search_wake(struct search *search);
+/* The same, and now and then there may be one with an old number. */
+void search_poll(struct search *search);
 /* There may be rows anywhere. */
 void search_restart(struct search *search);
 /* The job's lanes are free again. */

@@ -18,6 +18,7 @@ struct handlers_sink {
     struct db *db;
     struct inbox *inbox;
     GQueue batches; /* of struct batch, oldest first */
+    bool halted;    /* at a refusal that nothing may overtake */
 };
 
 struct batch {
@@ -102,10 +103,25 @@ static bool settle_repeats(const struct handlers_sink *self, const struct batch 
     return rows && outbox_settle_sent(self->db, self->outbox, ids, err);
 }
 
+/* Stores the batch again, this time without what follows its first refusal. */
+static bool halt_at_refusal(struct handlers_sink *self, struct batch *batch,
+                            struct store_counts *counts, struct error *err)
+{
+    guint first = 0;
+    while (!g_array_index(batch->arrivals, struct arrival, first).refusal)
+        first++;
+    g_array_set_size(batch->arrivals, first + 1);
+    self->halted = true;
+    return db_exec(self->db, err, "ROLLBACK") &&
+           store_begin(self->db, self->inbox, batch->arrivals, &batch->arena, counts, err);
+}
+
 static bool store_batch(struct handlers_sink *self, struct batch *batch, struct error *err)
 {
     struct store_counts counts;
     if (!store_begin(self->db, self->inbox, batch->arrivals, &batch->arena, &counts, err) ||
+        (counts.refused > 0 && self->listener.stops_at_refusal &&
+         !halt_at_refusal(self, batch, &counts, err)) ||
         (counts.repeated > 0 && !settle_repeats(self, batch, err)) || !db_commit(self->db, err))
         return false;
     store_report(counts);
@@ -125,7 +141,7 @@ static bool poll_sink(struct sink *sink, int *wait_ms, struct error *err)
     struct handlers_sink *self = (struct handlers_sink *)sink;
     struct batch *batch = g_queue_peek_head(&self->batches);
     bool visible = false;
-    if (!batch)
+    if (!batch || self->halted)
         return true;
     if (!check_visible(self->db, batch, &visible, err))
         return false;

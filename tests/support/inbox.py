@@ -113,3 +113,8 @@ def wait_for_lock_waiters(db, count=1):
                  WHERE datname = current_database() AND wait_event = 'advisory'
                    AND query LIKE '%inbox_run%'"""
     wait_until(lambda: db.value(waiting) >= count, f"{count} waiting handlers")
+
+
+def wait_until_alone(db):
+    alone = "SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database()"
+    wait_until(lambda: db.value(alone), "the other sessions to end")

@@ -1,7 +1,6 @@
 """From Kafka into the inbox table."""
 
 import base64
-import json
 import uuid
 from contextlib import closing
 
@@ -10,9 +9,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from support.events import insert_numbered
 from support.inbox import (
-    INBOX_TABLE,
     consume_all,
     dead_letters,
+    define_handler,
     numbered,
     out_of_order,
     produce,
@@ -20,7 +19,9 @@ from support.inbox import (
     wait_for_seen,
 )
 from support.monitor import Monitored
+from support.postgres import Database, Postgres
 from support.wait import TIMEOUT_S, wait_until
+from support.walpost import RELEASE_BINARY
 
 NAMESPACE = uuid.UUID("5f0c7a52-9d3e-4b61-8a47-1eb2c6d094f3")
 ID = "3f2a9c1e-0000-4000-8000-00000000abcd"
@@ -166,13 +167,23 @@ def test_a_record_larger_than_a_fetch_arrives_whole(inbox, db, kafka):
     assert payloads(db) == [value, "next"]
 
 
-def test_rows_that_the_database_lost_are_read_again(inbox, db, kafka, topic):
-    produce(kafka, topic, numbered(10))
+def test_rows_that_a_failover_lost_are_read_again(make_inbox, make_postgres, kafka, topic, cleanup):
+    primary = make_postgres()
+    db = primary.create_database()
+    inbox = make_inbox(db, kafka, topic)
+    produce(kafka, topic, numbered(4))
     consume_all(inbox)
-    db.sql("""DELETE FROM inbox WHERE kafka_offset >= 4;
-              UPDATE walpost.inbox_offset SET next_offset = 4""")
-    assert "ahead of the database" in consume_all(inbox).log
-    assert len(payloads(db)) == 10
+    standby = cleanup.enter_context(closing(Postgres(standby_of=primary)))
+    produce(kafka, topic, numbered(6, first=4))
+    consume_all(inbox)
+    primary.crash()
+    standby.start().promote()
+
+    db = Database(standby, db.name)
+    assert (len(payloads(db)), committed(kafka, topic)) == (4, 10)
+    assert "ahead of the database" in consume_all(inbox.configure(postgres={"url": db.url})).log
+    assert payloads(db) == list("0123456789")
+
     db.sql("TRUNCATE inbox, walpost.inbox_offset")
     consume_all(inbox)
     assert len(payloads(db)) == 10
@@ -221,34 +232,29 @@ def test_the_whole_path_from_outbox_to_handler(inbox, db, topic, format):
     inbox.run("replay", "--since", "1h")
     inbox.run("inbox", "--until", "idle")
     assert (len(seen(db)), out_of_order(db)) == (200, 0)
-    assert db.value("""SELECT count(*) FROM inbox i JOIN outbox o ON o.id = i.idempotent_token
-                       AND (o.type, o.payload, o.aggregateid) = (i.type, i.payload, i.key)""") == 200
+    assert db.sql("SELECT idempotent_token, type, payload, key FROM inbox ORDER BY 1") == db.sql(
+        "SELECT id, type, payload, aggregateid FROM outbox ORDER BY 1"
+    )
 
 
-def test_the_spring_starters_poller_works_beside_the_consumer(make_walpost, db, kafka, topic):
-    db.sql(INBOX_TABLE)
-    walpost = make_walpost(db, kafka, inbox={"topics": topic, "group": topic, "format": "envelope"})
-    walpost.run("init")
-    envelope = {"id": ID, "type": "com.example.Paid", "time": 1.5, "event": {"sum": 3}}
-    produce(kafka, topic, [{"value": value} for value in [json.dumps(envelope)] * 2 + ["{"]])
-    consumer = walpost.start("inbox", "--only", "consume")
-    wait_until(lambda: committed(kafka, topic) == 3)
+def test_a_recreated_topic_is_read_from_its_start(inbox, db, kafka, topic):
+    produce(kafka, topic, numbered(3))
+    consume_all(inbox)
+    kafka.admin.delete_topics([topic], operation_timeout=TIMEOUT_S)[topic].result()
+    wait_until(lambda: committed(kafka, topic) < 0, "the group to forget the topic")
+    produce(kafka, kafka.create_topic(topic), numbered(5, first=3))
+    assert "read again from the start" in consume_all(inbox).log
+    assert payloads(db) == list("01234567")
 
-    # The statements of a JPA entity that maps the five columns, and of its clean-up.
-    columns = "idempotent_token, is_processed, payload, received_at, type"
-    db.sql(f"INSERT INTO inbox ({columns}) VALUES (gen_random_uuid(), false, '1', now(), 'Own')")
-    rows = db.sql(f"SELECT {columns} FROM inbox WHERE is_processed = false ORDER BY received_at")
-    assert [(row[4], json.loads(row[2])) for row in rows] == [
-        ("com.example.Paid", {"sum": 3}),
-        ("Own", 1),
-    ]
-    for token, _, payload, received_at, type in rows:
-        db.sql(
-            """UPDATE inbox SET is_processed = true, payload = %s, received_at = %s, type = %s
-               WHERE idempotent_token = %s""",
-            [payload, received_at, type, token],
-        )
-    produce(kafka, topic, [{"value": json.dumps(envelope)}])
-    wait_until(lambda: committed(kafka, topic) == 4)
-    assert db.column("DELETE FROM inbox RETURNING is_processed") == [True, True]
-    consumer.stop()
+
+def test_a_backlog_of_twice_the_budget_is_handled_in_64_mb(inbox, db, kafka):
+    topic = kafka.create_topic(partitions=6)
+    total = 64_000
+    records = numbered(total, keys=10_000)
+    produce(kafka, topic, (each | {"value": each["value"].ljust(2000)} for each in records))
+    define_handler(db, "event.payload := trim(event.payload);")
+    inbox.binary = RELEASE_BINARY
+    process = inbox.configure(inbox={"topics": topic}).start("inbox")
+    wait_for_seen(db, total)
+    assert process.peak_rss_bytes() < 64_000_000
+    assert (len(seen(db)), out_of_order(db)) == (total, 0)

@@ -13,6 +13,7 @@ from support.inbox import (
     start_processor,
     wait_for_lock_waiters,
     wait_for_seen,
+    wait_until_alone,
 )
 from support.wait import wait_until
 
@@ -74,6 +75,36 @@ def test_an_event_that_kills_its_worker_ends_up_dead(processor, db):
     assert (len(seen(db)), out_of_order(db)) == (299, 0)
     assert db.sql(CHARGED) == [("150", 3)]
     assert "worker died" in dead_letters(processor)[0]["reason"]
+
+
+def test_an_event_that_kills_the_process_ends_up_dead(processor, db):
+    define_handler(db, "IF event.payload = '0' THEN PERFORM pg_advisory_xact_lock(1); END IF;")
+    processor.configure(inbox={"max_attempts": 2, "lease": "1s"})
+    add_numbered(db, 3, key="'a'")
+    for _ in range(2):
+        with db.connect() as holder:
+            holder.execute("SELECT pg_advisory_lock(1)")
+            process = start_processor(processor)
+            wait_for_lock_waiters(db)
+            process.kill()
+        wait_until_alone(db)
+    process_all(processor)
+    assert (seen(db), db.sql(CHARGED)) == (["1", "2"], [("0", 2)])
+
+
+def test_a_locked_row_of_a_lost_claim_holds_up_no_other_key(processor, db):
+    token = add_row(db, "locked", "a")
+    db.sql(
+        "INSERT INTO walpost.inbox_claim VALUES (%(token)s, 'public.inbox', ARRAY[%(token)s::uuid],"
+        " '{}', now())",
+        {"token": token},
+    )
+    with db.connect(autocommit=False) as application:
+        application.execute("SELECT FROM inbox FOR UPDATE")
+        start_processor(processor)
+        add_row(db, "free", "b")
+        wait_until(lambda: seen(db) == ["free"])
+    wait_for_seen(db, 2)
 
 
 def test_each_handler_has_its_own_time_limit(processor, db):

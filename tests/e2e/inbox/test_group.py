@@ -166,7 +166,9 @@ def test_balances_are_exact_after_random_kills_a_crash_and_every_record_twice(
     db = server.create_database()
     topic = kafka.create_topic(partitions=6)
     inbox = make_inbox(db, kafka, topic, lease="1s").configure(kafka=QUICK_GROUP)
-    db.sql("CREATE TABLE account AS SELECT n AS id, 0::bigint balance FROM generate_series(0, 99) n")
+    db.sql(
+        "CREATE TABLE account AS SELECT n AS id, 0::bigint balance FROM generate_series(0, 99) n"
+    )
     # The pause makes it likely that a kill finds handlers running.
     define_handler(
         db,

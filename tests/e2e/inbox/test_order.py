@@ -12,6 +12,7 @@ from support.inbox import (
     start_processor,
     wait_for_lock_waiters,
     wait_for_seen,
+    wait_until_alone,
 )
 from support.wait import wait_until
 
@@ -76,8 +77,7 @@ def test_other_keys_are_found_behind_a_long_stuck_key_without_reading_it(process
         500,
         1,
     )
-    alone = "SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database()"
-    wait_until(lambda: db.value(alone), "the server to have the final statistics")
+    wait_until_alone(db)  # so that the server has the final statistics
     reads = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'inbox'"
     assert db.value(reads) < 100_000 + 60_000  # the sum above read the table once
 
@@ -90,6 +90,17 @@ def test_other_keys_are_found_among_many_stuck_ones(processor, db):
     add_numbered(db, 3000, key="n % 3000", first=20_000)
     process_all(processor)
     assert sorted(seen(db)) == [str(n) for n in range(10_000, 10_040)]
+
+
+def test_a_hot_key_with_a_backlog_does_not_keep_a_new_key_waiting(processor, db):
+    define_handler(db, "PERFORM pg_sleep(0.01);")
+    add_numbered(db, 30_000, key="'hot'")
+    start_processor(processor)
+    wait_for_seen(db, 1)
+    add_numbered(db, 3, key="'cold'")
+    add_numbered(db, 1000, key="'hot'", first=30_000)
+    wait_until(lambda: seen(db, "cold") == ["0", "1", "2"])
+    assert len(seen(db, "hot")) < 15_000
 
 
 def test_a_hanging_event_lets_the_rest_of_its_batch_go_on_at_no_charge(processor, db):
@@ -130,7 +141,8 @@ def test_a_row_that_commits_long_after_later_ones_is_handled(processor, db):
 
 def test_handlers_that_write_the_same_rows_finish_with_exact_totals(processor, db):
     db.sql("CREATE TABLE account AS SELECT n AS id, 0 AS total FROM generate_series(0, 9) n")
-    define_handler(db, "UPDATE account SET total = total + 1 WHERE id = abs(hashtext(event.payload) % 10);")
+    account = "abs(hashtext(event.payload) % 10)"
+    define_handler(db, f"UPDATE account SET total = total + 1 WHERE id = {account};")
     add_numbered(db, 3000, key="n")
     process_all(processor)
     assert db.value("SELECT sum(total) FROM account") == 3000

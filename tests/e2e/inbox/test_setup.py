@@ -47,11 +47,23 @@ def test_an_existing_inbox_is_extended_and_its_writers_go_on(make_walpost, db):
     assert seen(db)[3:] == ["done", "first", "second", "third"]
 
 
+def test_an_inbox_that_was_made_anew_is_extended_again(processor, db):
+    db.sql(f"DROP TABLE inbox CASCADE; {INBOX_TABLE}")
+    assert "run `walpost init`" in process_all(processor, expect=3).log
+    processor.run("init")
+    define_handler(db)
+    add_numbered(db, 1)
+    process_all(processor)
+    assert seen(db) == ["0"]
+
+
 def test_a_consuming_service_needs_no_logical_replication_and_few_rights(
     make_walpost, make_postgres, kafka, topic
 ):
     db = make_postgres({"wal_level": "minimal", "max_wal_senders": 0}).create_database()
-    db.sql(f"CREATE ROLE owner LOGIN; CREATE ROLE app LOGIN; ALTER DATABASE {db.name} OWNER TO owner")
+    db.sql(
+        f"CREATE ROLE owner LOGIN; CREATE ROLE app LOGIN; ALTER DATABASE {db.name} OWNER TO owner"
+    )
     walpost = make_walpost(db, kafka, inbox={"topics": topic, "group": topic}).configure(HANDLER)
     walpost.configure(postgres={"url": db.url_for("owner")}).run("init")
     assert (db.value("SELECT to_regclass('outbox')"), db.slots()) == (None, [])

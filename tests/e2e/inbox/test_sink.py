@@ -103,6 +103,15 @@ def test_an_event_that_the_inbox_cannot_hold_is_parked(clinic, db):
     assert (seen(db)[2:], statuses(db), dead_letters(clinic)) == (["long"], ["SENT"] * 3, [])
 
 
+def test_nothing_overtakes_such_an_event_where_it_stops_the_relay(clinic, db):
+    db.sql("""INSERT INTO outbox (type, payload)
+              SELECT CASE n WHEN 2 THEN repeat('x', 600) ELSE 'Fits' END, n
+              FROM generate_series(1, 5000) n""")
+    clinic.configure(relay={"on_bad_event": "stop"})
+    assert "too long" in clinic.run("relay", expect=3).log
+    assert db.column("SELECT payload FROM inbox ORDER BY sequence") == ["0", "1"]
+
+
 def test_recovery_from_a_lost_slot_runs_no_handler_twice(clinic, db):
     clinic.run("relay", "--until", "now")
     db.sql("UPDATE outbox SET status = 'PENDING'")

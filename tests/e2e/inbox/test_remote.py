@@ -1,0 +1,106 @@
+"""Order, leases and outages for handlers that run outside a transaction."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from support.inbox import add_numbered, process_all, seen, start_processor
+from support.net import Proxy
+from support.receivers import WebServer, reply
+from support.wait import TIMEOUT_S, wait_until
+
+
+@pytest.fixture
+def web(processor, cleanup):
+    """The receiver of every event of type Counted. Other types go to the SQL handler."""
+    server = cleanup.enter_context(closing(WebServer()))
+    hook = {"kind": "http", "types": "Counted", "url": server.url, "timeout": "10m"}
+    processor.configure({"handler all": {"types": "Sql"}, "handler web": hook})
+    return server
+
+
+def hold_answers(web):
+    release = threading.Event()
+    web.answer = lambda _: release.wait(TIMEOUT_S) and reply(200)
+    return release
+
+
+def wait_until_processed(db):
+    wait_until(lambda: db.value("SELECT bool_and(is_processed) FROM inbox"), "every mark")
+
+
+def test_a_key_keeps_its_order_across_webhooks_sql_and_retries(processor, db, web):
+    refused = set()
+
+    def answer(request):
+        number = int(request.body)
+        if number % 10 == 0 and number not in refused:
+            refused.add(number)
+            return reply(503)
+        db.sql("INSERT INTO seen (key, payload) VALUES (%s, %s)", [number % 7, number])
+        return reply(200)
+
+    web.answer = answer
+    for _ in range(2):
+        start_processor(processor)
+    add_numbered(db, 140, key="n % 7", type="CASE n % 2 WHEN 0 THEN 'Counted' ELSE 'Sql' END")
+    wait_until_processed(db)
+    for key in range(7):
+        assert seen(db, str(key)) == [str(n) for n in range(key, 140, 7)]
+
+
+def test_a_full_webhook_handler_holds_up_no_sql_handler(processor, db, web):
+    web.answer = web.never_answer
+    processor.configure({"handler web": {"concurrency": 2}})
+
+    add_numbered(db, 3000, key="n")
+    add_numbered(db, 50, key="n", type="'Sql'", first=3000)
+    add_numbered(db, 3000, key="n", first=4000)
+    start_processor(processor)
+    wait_until(lambda: len(seen(db)) == 50)
+    assert len(web.wait_for(2)) == 2
+
+
+def test_a_call_that_outlasts_its_lease_holds_no_transaction_and_is_not_repeated(
+    processor, db, web
+):
+    release = hold_answers(web)
+    add_numbered(db, 1)
+    for _ in range(2):
+        start_processor(processor.configure(inbox={"lease": "4s"}))
+    web.wait_for(1)
+    first_end = db.value("SELECT expires_at FROM walpost.inbox_claim")
+    wait_until(lambda: db.value("SELECT now() > %s + interval '1.2 s'", [first_end]))
+    assert not db.sql("""SELECT 1 FROM pg_stat_activity
+                         WHERE datname = current_database() AND xact_start < now() - interval '4 s'""")
+    release.set()
+    wait_until_processed(db)
+    assert len(web.requests) == 1
+
+
+def test_a_killed_process_has_its_call_repeated_under_the_same_id(processor, db, web):
+    release = hold_answers(web)
+    add_numbered(db, 2, key="'a'")
+    first = start_processor(processor)
+    web.wait_for(1)
+    first.kill()
+    release.set()
+    process_all(processor)
+    assert [request.body for request in web.requests] == [b"0", b"0", b"1"]
+    assert web.requests[0].headers["webhook-id"] == web.requests[1].headers["webhook-id"]
+
+
+def test_an_answer_during_a_database_outage_is_recorded_afterwards(processor, db, web, cleanup):
+    proxy = cleanup.enter_context(Proxy(db.server.port))
+    release = hold_answers(web)
+    add_numbered(db, 5)
+    process = start_processor(processor.configure(postgres={"url": db.url_for(port=proxy.port)}))
+    web.wait_for(5)
+    proxy.cut()
+    release.set()
+    wait_until(lambda: db.value("SELECT max(expires_at) < now() FROM walpost.inbox_claim"))
+    proxy.restore()
+    wait_until_processed(db)
+    process.stop()
+    assert len(web.requests) == 5
