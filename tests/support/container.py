@@ -14,27 +14,33 @@ from support.paths import ROOT, cache_lock
 from support.postgres import Server
 from support.wait import wait_until
 
-BASE_IMAGE = "localhost/walpost-test-base"
-PUBLIC_BASE_IMAGE = "debian:bookworm-slim"
+OS = platform.freedesktop_os_release()
 APT_SOURCES = ("sources.list.d/debian.sources", "sources.list.d/ubuntu.sources", "sources.list")
+# As the public slim images are made: no manuals or translations, and no fsync while installing.
+SLIM = (
+    "--variant=apt",
+    '--aptopt=Acquire::Languages "none"',
+    "--dpkgopt=force-unsafe-io",
+    *(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc", "locale", "man")),
+    "--dpkgopt=path-include=/usr/share/man/man[0-9]",
+)
 # podman's default limits are higher than a nested container may ask for.
 RUN_FLAGS = ("--network=host", "--ulimit", "nofile=1024:1024", "--ulimit", "nproc=1024:1024")
 
 
 @functools.cache
-def engine_command():
-    if (
-        shutil.which("docker")
-        and not subprocess.run(["docker", "info"], capture_output=True).returncode
-    ):
-        return ("docker",)
-    # crun, the default runtime, fails on machines with hybrid cgroups.
-    return ("podman", "--runtime", "runc")
+def has_docker():
+    """Whether a Docker engine answers. Its client alone is not enough."""
+    return bool(shutil.which("docker")) and not (
+        subprocess.run(["docker", "info"], capture_output=True).returncode
+    )
 
 
 def engine(*args, check=True):
     """Runs `docker ARGS` or `podman ARGS` and returns the completed process."""
-    done = subprocess.run([*engine_command(), *args], capture_output=True, text=True)
+    # crun, podman's default runtime, fails on machines with hybrid cgroups.
+    program = ["docker"] if has_docker() else ["podman", "--runtime", "runc"]
+    done = subprocess.run([*program, *args], capture_output=True, text=True)
     assert not (check and done.returncode), f"{args}:\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
     return done
 
@@ -43,30 +49,35 @@ def has_image(name):
     return engine("image", "inspect", name, check=False).returncode == 0
 
 
-def base_image():
-    """A Debian image from a registry or, where none serves it, one of this machine's release."""
-    with cache_lock("base-image"):
-        if not has_image(BASE_IMAGE):
-            if engine("pull", PUBLIC_BASE_IMAGE, check=False).returncode == 0:
-                engine("tag", PUBLIC_BASE_IMAGE, BASE_IMAGE)
-            else:
-                _bootstrap_base_image()
-    return BASE_IMAGE
+def base_image(debian=None):
+    """That Debian release, or else this machine's own, on which a package built here installs.
+
+    For podman it is made with mmdebstrap, so that the tests need no image registry.
+    """
+    release = debian or OS["VERSION_CODENAME"]
+    if has_docker():
+        return f"debian:{debian}-slim" if debian else f"{OS['ID']}:{release}"
+    own_sources = [path for name in APT_SOURCES if (path := Path("/etc/apt", name)).exists()]
+    tag = f"localhost/walpost-test-base:{release}"
+    with cache_lock(f"base-image-{release}"):
+        if not has_image(tag):
+            _bootstrap(tag, release, [] if debian else own_sources[:1])
+    return tag
 
 
-def _bootstrap_base_image():
-    sources = next(path for name in APT_SOURCES if (path := Path("/etc/apt", name)).exists())
-    release = platform.freedesktop_os_release()["VERSION_CODENAME"]
+def _bootstrap(tag, release, sources):
     with tempfile.TemporaryDirectory() as folder:
         archive = Path(folder, "base.tar")
-        subprocess.run(["mmdebstrap", "--variant=apt", release, archive, sources], check=True)
-        engine("import", archive, BASE_IMAGE)
+        command = ["mmdebstrap", *SLIM, release, archive, *sources]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-4000:]
+        engine("import", archive, tag)
 
 
-def build_image(tag, dockerfile, context):
-    """Builds a Dockerfile that takes its base as the argument BASE. Unchanged layers are reused."""
-    base = f"BASE={base_image()}"
-    engine("build", "--network=host", "--build-arg", base, "-t", tag, "-f", dockerfile, context)
+def build_image(tag, dockerfile, context, *flags, debian=None):
+    """Builds a Dockerfile that takes its base as the argument BASE."""
+    base = ["--build-arg", f"BASE={base_image(debian)}"]
+    engine("build", "--network=host", *base, *flags, "-t", tag, "-f", dockerfile, context)
     return tag
 
 
@@ -77,6 +88,15 @@ def postgres_image():
     tag = f"localhost/walpost-test-postgres:{digest.hexdigest()[:12]}"
     with cache_lock("postgres-image"):
         return tag if has_image(tag) else build_image(tag, folder / "Dockerfile", folder)
+
+
+def run_container(image, *args, flags=()):
+    """Runs a container to its end, which must be a success, and returns its output."""
+    return engine("run", "--rm", *RUN_FLAGS, *flags, image, *args).stdout
+
+
+def env_flags(variables):
+    return [f"--env={name}={value}" for name, value in variables.items()]
 
 
 class Container:
@@ -95,6 +115,11 @@ class Container:
     def running(self):
         return engine("inspect", "-f", "{{.State.Running}}", self.name).stdout.strip() == "true"
 
+    def stop(self):
+        """Sends the image's stop signal, and returns the exit code."""
+        engine("stop", "-t", "60", self.name)
+        return int(engine("inspect", "-f", "{{.State.ExitCode}}", self.name).stdout)
+
     def close(self):
         engine("kill", self.name, check=False)
         engine("rm", "--force", "--volumes", self.name)
@@ -104,10 +129,10 @@ class ContainerPostgres(Server):
     """The server of deploy/postgres, on a loopback port and with a SCRAM password."""
 
     def __init__(self):
-        password = uuid.uuid4().hex
-        super().__init__(free_port(), superuser=f"postgres:{password}")
+        self.password = uuid.uuid4().hex
+        super().__init__(free_port(), superuser=f"postgres:{self.password}")
         options = ["-h", HOST, "-p", str(self.port), "-c", "fsync=off"]
-        flags = ["--env", f"POSTGRES_PASSWORD={password}", "--env", "POSTGRES_DB=shop"]
+        flags = env_flags({"POSTGRES_PASSWORD": self.password, "POSTGRES_DB": "shop"})
         self.container = Container(postgres_image(), *options, flags=flags)
 
     def wait_ready(self):
@@ -119,7 +144,7 @@ class ContainerPostgres(Server):
         return self
 
     def restart(self):
-        engine("restart", "--time", "60", self.container.name)
+        engine("restart", "-t", "60", self.container.name)
         self.wait_ready()
 
     def close(self):
