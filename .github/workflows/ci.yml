@@ -8,7 +8,19 @@ on:
 permissions:
   contents: read
 
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
 jobs:
+  lint:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      # Formatters differ between releases, so the linters run on the one that the code follows.
+      - run: docker run --rm -v "$PWD:/source:ro" debian:bookworm sh -c 'cp -r /source /walpost && /walpost/.ci/lint'
+
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
@@ -18,8 +30,13 @@ jobs:
         with:
           path: ~/.cache/walpost-tests/java
           key: java-${{ hashFiles('tests/support/java/*/pom.xml') }}
-      # Formatters differ between releases, so the linters run on the one that the code follows.
-      - name: Lint
-        run: docker run --rm -v "$PWD:/source:ro" debian:bookworm sh -c 'cp -r /source /walpost && /walpost/.ci/lint'
-      - name: Test
-        run: tests/run
+      - run: tests/run
+
+  # The tests put a ready package into the image. This compiles it there, as users do.
+  image:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - run: docker build -f deploy/Dockerfile -t walpost .
+      - run: docker run --rm --read-only walpost --version
