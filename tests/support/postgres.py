@@ -202,6 +202,12 @@ class Postgres(Server):
     def reload(self):
         self.pg_ctl("reload")
 
+    def apply(self, name, value):
+        """Changes a setting of the running server. `value` is spelt as SHOW prints it."""
+        self.configure({name: value})
+        self.reload()
+        wait_until(lambda: self.admin.value(f"SHOW {name}") == value, f"{name} to change")
+
     def promote(self):
         self.pg_ctl("promote")
 
