@@ -17,6 +17,7 @@ enum option_type {
     OPTION_SIZE,     /* int64_t, bytes */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of a row. */
 struct option {
     const char *key;
     enum option_type type;

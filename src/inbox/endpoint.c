@@ -122,8 +122,7 @@ void endpoint_explain(const struct handler_config *handler, CURLcode result, con
         error_hint(err,
                    "the url must name the host as its certificate does; for a private CA, set "
                    "ca_file%s",
-                   has_scheme(handler->url, "smtp") ? "; for localhost, set starttls = off"
-                                                    : "");
+                   has_scheme(handler->url, "smtp") ? "; for localhost, set starttls = off" : "");
     else if (result == CURLE_USE_SSL_FAILED)
         error_hint(err,
                    "turn STARTTLS on at the server, or set starttls = off to send in the clear");
