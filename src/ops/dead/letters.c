@@ -237,7 +237,9 @@ bool letters_retry(struct letters *letters, char *const *ids, struct retried *re
 
 bool letters_discard(struct letters *letters, char *const *ids, int64_t *count, struct error *err)
 {
-    return db_begin(letters->db, err) && change(letters, PARKED, ids, NULL, count, err) &&
+    g_autofree char *parked = letters->relay ? choose(letters, PARKED, ids) : NULL;
+    return db_begin(letters->db, err) &&
+           (!parked || parked_discard(letters->db, letters->config, parked, count, err)) &&
            change(letters, DEAD, ids, "is_processed = true, processed_at = now()", count, err) &&
            change(letters, REJECTED, ids, NULL, count, err) && db_commit(letters->db, err);
 }
