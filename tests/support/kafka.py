@@ -167,7 +167,8 @@ class KafkaClient:
     def delete_topics(self):
         """Deletes the topics that this client made."""
         if self._topics:
-            for deletion in self.admin.delete_topics(self._topics, operation_timeout=0).values():
+            deletions = self.admin.delete_topics(self._topics, operation_timeout=TIMEOUT_S)
+            for deletion in deletions.values():
                 with suppress(KafkaException):  # the test may have deleted it
                     deletion.result()
         self._topics = []
