@@ -32,17 +32,15 @@ SHARES = {
 }
 
 
-def wait_for_more_records(kafka, topic, more, check=lambda: None):
-    """Waits until the topic has grown by `more`. Its brokers may be on their way up."""
-    counts = []
+def wait_for_records(kafka, topic, count=1, check=lambda: None):
+    """Returns the topic's size once it is `count` or more. Its brokers may be on their way up."""
 
-    def grown():
+    def reached():
         check()
         with suppress(KafkaException):
-            counts.append(kafka.count(topic))
-        return counts and counts[-1] >= counts[0] + more
+            return (size := kafka.count(topic)) >= count and size
 
-    wait_until(grown, f"{more} more records", timeout=2 * TIMEOUT_S)
+    return wait_until(reached, f"{count} records", timeout=2 * TIMEOUT_S)
 
 
 class Chaos:
@@ -75,6 +73,14 @@ class Chaos:
 
     def check(self):
         assert self.relay.running, f"the relay gave up:\n{self.relay.log[-4000:]}"
+
+    def wait_for_bursts(self, size, count):
+        wait_until(
+            lambda: self.check() or self.traffic.settled_bursts(size) >= count,
+            f"{count} bursts to be settled",
+            timeout=2 * TIMEOUT_S,
+            interval=0.1,
+        )
 
     def linger(self, most_s=0.6):
         time.sleep(self.random.random() * most_s)

@@ -3,7 +3,8 @@
 Each transaction ends by taking one global lock and adding a row to the table `commits`. So that
 table holds exactly the transactions that committed, in commit order, even where a crash hid the
 outcome from the writer. An event follows from its transaction's token and its place there, which
-lets millions be checked in a few bytes each. Nothing here asks walpost.
+lets millions be checked in a few bytes each. The verdict takes nothing from walpost but its
+list of dead letters.
 """
 
 import itertools
@@ -22,7 +23,9 @@ from support.events import OUTBOX_TABLE
 KEYS = 64
 TEXT = '🙂 "quoted" \\ \t '
 TABLES = f"""{OUTBOX_TABLE};
-    CREATE TABLE commits (rank bigserial, token int, size int, oversized int);
+    CREATE TABLE commits (rank bigserial, token int, size int, oversized int,
+                          lsn pg_lsn DEFAULT pg_current_wal_insert_lsn());
+    CREATE INDEX ON commits (size);
     CREATE TABLE padding (bytes text);
     ALTER TABLE padding ALTER bytes SET STORAGE EXTERNAL"""
 # The event at the place `oversized` is too large for the topic.
@@ -128,6 +131,11 @@ class Traffic:
         """Orders one transaction of `size` events, which is tried until it is known to commit."""
         self._bursts.put((size, size // 2 if oversized else -1))
 
+    def settled_bursts(self, size):
+        """How many bursts of that size the relay says it has passed. For pacing, not judging."""
+        query = "SELECT count(*) FROM commits, walpost.relay WHERE size = %s AND lsn < done_lsn"
+        return self.db.value(query, [size])
+
     def pad_wal(self, size):
         """Writes about `size` bytes of WAL for another table."""
         self.db.sql(f"TRUNCATE padding; INSERT INTO padding VALUES (repeat('x', {size}))")
@@ -153,7 +161,7 @@ class Traffic:
                     while order and not self._failed:
                         if self._transact(connection, chance, *order):
                             order = next(orders, None)
-            except psycopg.OperationalError:
+            except (psycopg.OperationalError, psycopg.Rollback):  # the latter on a lost connection
                 time.sleep(0.1)
 
     def _transact(self, connection, chance, size, oversized):

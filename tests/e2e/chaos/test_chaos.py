@@ -6,9 +6,10 @@ import time
 import pytest
 
 from support.brokers import proxied_broker
-from support.chaos import SHARES, Chaos, wait_for_more_records
+from support.chaos import SHARES, Chaos, wait_for_records
 from support.events import pending_count
 from support.kafka import KafkaClient
+from support.librdkafka import with_newest_librdkafka
 from support.net import Proxy
 from support.oracle import HARMLESS, Traffic
 from support.walpost import BINARY, RELEASE_BINARY
@@ -33,13 +34,17 @@ def run_chaos(plugin, make_postgres, make_walpost, cleanup):
         chaos = Chaos(walpost, traffic, db_proxy, broker, kafka_proxy, seed)
         with traffic:
             for number, name in enumerate(chaos.plan(faults)):
+                # Faults must not outrun the relay, or most events would flow in the calm after them.
+                chaos.wait_for_bursts(burst, number - 2)
+                before = wait_for_records(kafka, topic, check=chaos.check)
                 traffic.burst(burst, oversized=number % 10 == 5)
                 # Most faults hit a relay that is publishing; the rest, one that is recovering.
                 if chaos.random.random() < 0.8:
-                    wait_for_more_records(kafka, topic, chaos.random.randint(1, 100), chaos.check)
+                    more = chaos.random.randrange(1, burst)
+                    wait_for_records(kafka, topic, before + more, chaos.check)
                 print(time.strftime("%T"), plugin, number, name, flush=True)
                 chaos.inject(name)
-        walpost.run("relay", "--until", "now", timeout=900)
+        walpost.run("relay", "--until", "now")
         chaos.relay.stop()
 
         verdict = traffic.verdict(kafka)
@@ -55,6 +60,11 @@ def run_chaos(plugin, make_postgres, make_walpost, cleanup):
 
 def test_each_fault_loses_invents_and_reorders_nothing(run_chaos):
     run_chaos(faults=len(SHARES) + 2, burst=2000, binary=BINARY)
+
+
+@pytest.mark.slow
+def test_each_fault_on_the_newest_librdkafka(run_chaos, tmp_path):
+    run_chaos(faults=len(SHARES) + 2, burst=2000, binary=with_newest_librdkafka(BINARY, tmp_path))
 
 
 @pytest.mark.slow
