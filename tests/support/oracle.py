@@ -110,13 +110,13 @@ class Traffic:
         self._acknowledged = set()
         self._bursts = queue.SimpleQueue()
         self._stop = threading.Event()
+        self._failed = False
         self._pool = ThreadPoolExecutor()
         db.sql(TABLES)
 
     def __enter__(self):
         sources = [self._trickle(), self._trickle(), self._trickle(), iter(self._bursts.get, None)]
         self._running = [self._pool.submit(self._write, *each) for each in enumerate(sources)]
-        self._failed = False
         return self
 
     def __exit__(self, failure, *_):

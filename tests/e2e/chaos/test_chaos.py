@@ -34,7 +34,7 @@ def run_chaos(plugin, make_postgres, make_walpost, cleanup):
         chaos = Chaos(walpost, traffic, db_proxy, broker, kafka_proxy, seed)
         with traffic:
             for number, name in enumerate(chaos.plan(faults)):
-                # Faults must not outrun the relay, or most events would flow in the calm after them.
+                # If faults outran the relay, most events would flow in the calm after them.
                 chaos.wait_for_bursts(burst, number - 2)
                 before = wait_for_records(kafka, topic, check=chaos.check)
                 traffic.burst(burst, oversized=number % 10 == 5)
