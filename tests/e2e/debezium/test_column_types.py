@@ -46,8 +46,9 @@ def test_plugins_backfill_and_retry_agree(db, kafka, topic, make_walpost, decima
         records = kafka.read(topic)[before:]
         return {(r.id, *part) for r in records for part in (*r.header_list, ("value", r.value))}
 
-    pgoutput, wal2json = make("p", plugin="pgoutput"), make("w", plugin="wal2json")
-    parking = make("d", plugin="pgoutput")
+    pgoutput, wal2json = make("p"), make("w", plugin="wal2json")
+    assert "using pgoutput: wal2json would turn NaN" in pgoutput.processes[0].stdout
+    parking = make("d")
     random = Random(decimals)
     columns = {name: column_values(random, type, ROWS) for name, type in COLUMNS.items()}
     columns |= {"id": range(ROWS), "aggregatetype": [topic] * ROWS}
