@@ -4,6 +4,7 @@ project(walpost VERSION 0.1.0 LANGUAGES C
 
 option(WALPOST_WERROR "Treat compiler warnings as errors" OFF)
 option(WALPOST_TESTS "Build the unit tests" OFF)
+option(WALPOST_FUZZ "With the tests, link the libFuzzer targets" OFF)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
@@ -32,4 +33,5 @@ include(cmake/package.cmake)
 if(WALPOST_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
+  add_subdirectory(tests/fuzz)
 endif()
