@@ -2,13 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from bench.contenders import Decoding, Relay
 from bench.meter import Meter, follow
-from bench.rig import Stage
+from bench.rig import POSTGRES, Stage
 from bench.scenario import Scenario
+from support.postgres import Postgres
 
 PENDING = "SELECT EXISTS (SELECT FROM outbox WHERE NOT is_published {})"
 SHORTER_BY = 3
@@ -56,26 +57,33 @@ class Backfill(Backlog):
 
 
 @dataclass
-class SlowBacklog(Backlog):
+class SharedBacklog(Backlog):
     """One backlog for all turns, so no contender may change its rows.
 
-    It is written while the JVMs warm up, on a server of its own to keep their WAL out of it.
+    It is written beforehand, on a server of its own to keep other WAL out of it. One that takes
+    `writing_s` is written while the JVMs warm up.
     """
 
-    writing_s: int = 120
+    writing_s: int = 0
 
     def prepare(self, rig, chosen):
-        stage = rig.enter_context(Stage(rig, postgres=rig.start_postgres()))
+        held = rig.enter_context(ExitStack())
+        postgres = held.enter_context(closing(Postgres(POSTGRES))).start()
+        stage = held.enter_context(Stage(rig, postgres=postgres))
         rounds = [[each.enter(stage) for each in chosen] for _ in range(rig.options.turns)]
         events = rig.scaled(self.events)
         seconds = self.writing_s * rig.options.scale
-        pool = rig.enter_context(ThreadPoolExecutor())
+        pool = held.enter_context(ThreadPoolExecutor())
         writing = pool.submit(stage.write_backlog, events, self.each, seconds)
-        rig.callback(stage.sql.cancel_safe)
+        held.callback(stage.sql.cancel_safe)
+        if not seconds:
+            writing.result()
 
         def round():
             writing.result()
             yield from take_turns(stage, chosen, rounds.pop(), events)
+            if not rounds:
+                held.close()
 
         return round
 

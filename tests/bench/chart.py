@@ -35,7 +35,8 @@ def draw_chart(results, path):
     pairs = [panels[first : first + 2] for first in range(0, len(panels), 2)]
     heights = [max(len(bars(results, *panel[:2])) for panel in pair) for pair in pairs]
     with matplotlib.rc_context(STYLE):
-        picture = Figure((10, 0.3 + 0.45 * len(pairs) + 0.27 * sum(heights)), layout="constrained")
+        picture = Figure((10, 0.3 + 0.55 * len(pairs) + 0.27 * sum(heights)), layout="constrained")
+        picture.get_layout_engine().set(w_pad=0.15, h_pad=0.1)
         grid = picture.add_gridspec(len(pairs), 2, height_ratios=heights)
         for number, panel in enumerate(panels):
             draw_panel(picture.add_subplot(grid[divmod(number, 2)]), results, *panel)
@@ -55,13 +56,19 @@ def bars(results, scenario, figure):
 
 def draw_panel(axes, results, scenario, figure, title):
     names = bars(results, scenario, figure)
+    # One long bar would flatten the others.
+    highest = sorted(max(results.values(scenario, name, figure)) for name in names)
+    limit = 4 * highest[-2:][0]
     for row, name in enumerate(names):
         values = results.values(scenario, name, figure)
         median = results.median(scenario, name, figure)
-        axes.barh(row, median, height=0.7, color=CONTENDERS[name][1])
-        axes.plot([min(values), max(values)], [row, row], color="#222", linewidth=1)
+        ends = [min(min(values), limit), min(max(values), limit)]
+        axes.barh(row, min(median, limit), height=0.7, color=CONTENDERS[name][1])
+        axes.plot(ends, [row, row], color="#222", linewidth=1)
+        if median > limit:
+            axes.plot([0.9 * limit, 0.92 * limit], [row + 0.45, row - 0.45], "w", linewidth=4)
         beside = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
-        axes.annotate(text(figure, median), (max(values), row), **beside)
+        axes.annotate(text(figure, median), (ends[1], row), **beside)
     axes.set_yticks(range(len(names)), [CONTENDERS[name][0] for name in names])
     axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
     axes.set_xticks([])

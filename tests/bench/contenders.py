@@ -50,7 +50,6 @@ class Contender:
     relays = True
     changes_rows = False
     warm_jvm = None
-    settle_s = 1  # until the work of starting is over
 
 
 class Nobody(Contender):
@@ -131,7 +130,6 @@ class Debezium(Contender):
     jvm: tuple
     options: dict = field(default_factory=dict)
     is_warm: bool = True
-    settle_s = 4
 
     @property
     def warm_jvm(self):

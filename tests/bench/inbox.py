@@ -94,7 +94,6 @@ class InboxRest(Scenario):
         produce(stage.rig.kafka, stage.rig.empty_topic(stage.topic), records(1))
         run = start_inbox(stage, SQL_HANDLER)
         follow(lambda: handled(stage), 1, run.check)
-        stage.rig.pause(contender.settle_s)
         figures = measure_rest(stage, run, self.seconds)
         finish(stage, run, 1)
         return figures

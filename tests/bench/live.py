@@ -89,13 +89,13 @@ class Rest(Scenario):
 
     def turn(self, stage, contender):
         run = start_streaming(stage, contender)
-        stage.rig.pause(contender.settle_s)
         figures = measure_rest(stage, run, self.seconds)
         finish(stage, run)
         return figures
 
 
 def measure_rest(stage, run, seconds):
+    stage.rig.pause(1)  # until the work of starting is over
     with closing(Meter(stage, run.pid)) as meter:
         stage.rig.pause(seconds)
         run.check()

@@ -49,16 +49,13 @@ class Rig(ExitStack):
     def start(self, kafka=None):
         """`kafka` is a client of a broker to use as it is, whose CPU is then not counted."""
         self.dir = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="walpost-bench-")))
-        self.postgres = self.start_postgres()
+        self.postgres = self.enter_context(closing(Postgres(POSTGRES))).start()
         self.kafka = kafka
         if not kafka:
             broker = self.enter_context(closing(Kafka(jvm_flags=("-Xms1g", "-Xmx1g", *KAFKA_JVM))))
             self.kafka = KafkaClient(broker.start().address)
             self.broker_pids = [broker.process.pid]
             self._warm_broker()
-
-    def start_postgres(self):
-        return self.enter_context(closing(Postgres(POSTGRES))).start()
 
     def name(self, stem):
         return f"{stem}_{uuid.uuid4().hex[:8]}"

@@ -1,6 +1,6 @@
 """What is measured, in order. Sizes are chosen so that a whole run takes under 25 minutes."""
 
-from bench.backlog import Backfill, Backlog, SlowBacklog
+from bench.backlog import Backfill, Backlog, SharedBacklog
 from bench.contenders import (
     FOR_LARGE_EVENTS,
     FOR_LATENCY,
@@ -44,29 +44,29 @@ NEW_TUNED = Debezium("debezium-tuned", CHEAP_JVM, FOR_LATENCY, is_warm=False)
 INBOX = [Contender("inbox")]
 
 HEADLINE = [*LIMITS, tuned(), PGOUTPUT, WAL2JSON, *STREAMS, DEFAULTS]
-OTHERS = [
-    SHIPPED,
-    POLLER,
-    relay("pgoutput", "mark"),
-    relay("pgoutput", "delete"),
-    relay("wal2json", "delete"),
-]
+SLOW = [SHIPPED, POLLER]
+MODES = [relay("pgoutput", "mark"), relay("pgoutput", "delete"), relay("wal2json", "delete")]
 WALPOST = [PGOUTPUT, DEFAULTS]
 EVENTS = 300_000
 
 SCENARIOS = {
-    "backlog-slow": SlowBacklog(
+    "backlog-slow": SharedBacklog(
         "Backlog written over two minutes, 10-row transactions",
         [LIMITS[0], tuned(), PGOUTPUT, STREAMS[0]],
         EVENTS,
         10,
+        writing_s=120,
     ),
-    "backlog-100": Backlog("Backlog, 100-row transactions", HEADLINE + OTHERS, EVENTS, 100, OTHERS),
-    "backlog-1": Backlog("Backlog, 1-row transactions", HEADLINE + OTHERS, EVENTS // 2, 1, OTHERS),
+    "backlog-x10": SharedBacklog(
+        "Long backlog, 100-row transactions", [PGOUTPUT], 10 * EVENTS, 100
+    ),
+    "backlog-100": Backlog(
+        "Backlog, 100-row transactions", HEADLINE + SLOW + MODES, EVENTS, 100, SLOW + MODES
+    ),
+    "backlog-1": Backlog("Backlog, 1-row transactions", HEADLINE + SLOW, EVENTS // 2, 1, SLOW),
     "backlog-1000": Backlog("Backlog, 1,000-row transactions", WALPOST, EVENTS, 1000),
-    "backlog-x10": Backlog(
-        "Ten times the backlog, 100-row transactions", WALPOST, 10 * EVENTS, 100
-    ),
+    "marking": Backlog("Short backlog, marked", [DEFAULTS], 100_000, 100),
+    "marking-x10": Backlog("Long backlog, marked", [DEFAULTS], 1_000_000, 100),
     "backfill": Backfill(
         "Backfill", [tuned(TUNED | {"snapshot.mode": "initial"}), *WALPOST], 200_000, 100
     ),
@@ -74,8 +74,8 @@ SCENARIOS = {
         "INSERT to consumer at 1,000 commits a second",
         [SHIPPED, tuned(FOR_LATENCY), POLLER, DEFAULTS],
         commits_per_s=1000,
-        warm_s=2,
-        seconds=6,
+        warm_s=1.5,
+        seconds=5,
     ),
     "commit-rate": CommitRate(
         "The application's commit rate",
@@ -92,11 +92,11 @@ SCENARIOS = {
         payload_bytes=10_000,
     ),
     "start": Start("Start to first event", [NEW_SHIPPED, NEW_TUNED, DEFAULTS]),
-    "rest": Rest("At rest", [NEW_SHIPPED, DEFAULTS], seconds=6),
+    "rest": Rest("At rest", [DEFAULTS], seconds=10),
     "inbox": InboxBacklog("Inbox with a one-insert SQL handler", INBOX, EVENTS),
     "inbox-x10": InboxBacklog("Inbox, ten times the records", INBOX, 10 * EVENTS),
     "inbox-wake": Wake("Idle inbox, producer to handler", INBOX, events=100, apart_s=0.03),
-    "inbox-rest": InboxRest("Inbox at rest", INBOX, seconds=6),
+    "inbox-rest": InboxRest("Inbox at rest", INBOX, seconds=10),
     "webhooks": Webhooks("Webhooks to a receiver that takes 100 ms", INBOX, 6000, delay_s=0.1),
 }
 

@@ -94,13 +94,15 @@ TARGETS = [
     alone("Relay at rest: CPU", "relay_percent", "rest", "defaults", "under", 0.5),
     alone("Relay at rest: memory", "peak_mb", "rest", "defaults", "under", 20),
     *unchanged("10 × the backlog, pgoutput, keep", "backlog-x10", "backlog-100", PGOUTPUT),
-    *unchanged("10 × the backlog, all defaults", "backlog-x10", "backlog-100", "defaults"),
+    *unchanged("10 × the backlog, all defaults", "marking-x10", "marking", "defaults"),
     *unchanged("10 × the transaction, pgoutput, keep", "backlog-1000", "backlog-100", PGOUTPUT),
     *unchanged("10 × the transaction, all defaults", "backlog-1000", "backlog-100", "defaults"),
     alone("Inbox: stored and handled", "rate", "inbox", "inbox", "at least", 30_000),
     *unchanged("Inbox, 10 × the records", "inbox-x10", "inbox", "inbox"),
     alone("Inbox: wake, p50", "p50_ms", "inbox-wake", "inbox", "at most", 10),
     alone("Inbox: most webhooks in flight", "most_calls", "webhooks", "inbox", "at least", 200),
+    # A connection is empty between an answer and the next call, so the mean stays under the limit.
+    alone("Inbox: mean webhooks in flight", "mean_calls", "webhooks", "inbox", "at least", 180),
     alone("Inbox at rest: CPU", "relay_percent", "inbox-rest", "inbox", "under", 0.5),
     alone("Inbox at rest: memory", "peak_mb", "inbox-rest", "inbox", "under", 20),
 ]
