@@ -9,7 +9,8 @@ ALTER TABLE body ALTER text SET STORAGE EXTERNAL;
 CREATE TABLE orders (number integer PRIMARY KEY, total numeric NOT NULL);
 CREATE SEQUENCE event_number MINVALUE 0;
 
-CREATE FUNCTION save(lowest integer, count integer) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION save(lowest integer, count integer) RETURNS void LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     INSERT INTO outbox (destination, aggregatetype, aggregateid, type, payload)
     SELECT '{topic}', 'Order', 'order-' || n % {keys}, 'OrderPlaced',
