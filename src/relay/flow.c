@@ -6,6 +6,7 @@
 #include "relay/chunks.h"
 #include "relay/keeper.h"
 #include "relay/pipeline.h"
+#include "relay/preflight.h"
 #include "relay/source_spool.h"
 #include "relay/source_table.h"
 
@@ -114,7 +115,9 @@ static bool open_flow(struct flow *flow, struct error *err)
                              flow->job->until_lsn,
                              relay->stall_timeout_ms << MIN(flow->job->stalls, 10)};
     flow->stream = source_slot_open(site->replication, site->db, &slot, err);
-    if (!flow->stream || !claim(flow, err))
+    if (!flow->stream)
+        return preflight_explain_wal2json(site->db, true, err);
+    if (!claim(flow, err))
         return false;
     struct pipeline_plan plan = {
         .outbox = site->outbox,

@@ -65,16 +65,31 @@ bool preflight_free_slots(struct db *db, int needed, struct error *err)
                      used + needed + 4);
 }
 
-static void hint_at_allowing_wal2json(struct db *replication, struct error *err)
+static void hint_at_allowing_wal2json(struct db *db, const char *other_way, struct error *err)
 {
     /* Setting the list replaces it. A role that may not read it is told the default. */
     struct error hidden;
-    g_autoptr(PGresult) shown = db_query(replication, &hidden, "SHOW output_plugin_libraries");
+    g_autoptr(PGresult) shown = db_query(db, &hidden, "SHOW output_plugin_libraries");
     const char *allowed = shown ? db_text(shown, 0, 0) : "pgoutput, test_decoding";
     error_hint(err,
                "run `ALTER SYSTEM SET output_plugin_libraries = %s%swal2json; SELECT "
-               "pg_reload_conf()`, or set relay.plugin = pgoutput",
-               allowed, *allowed ? ", " : "");
+               "pg_reload_conf()`%s",
+               allowed, *allowed ? ", " : "", other_way);
+}
+
+bool preflight_explain_wal2json(struct db *db, bool has_slot, struct error *err)
+{
+    bool absent = strcmp(err->sqlstate, "58P01") == 0;
+    if (!strstr(err->text, "wal2json") || !(absent || strcmp(err->sqlstate, "42501") == 0))
+        return false;
+    const char *other_way = has_slot ? "" : ", or set relay.plugin = pgoutput";
+    err->kind = ERROR_OPERATOR;
+    if (absent)
+        error_hint(err, "install it, as package postgresql-%d-wal2json%s",
+                   PQserverVersion(db->conn) / 10000, other_way);
+    else
+        hint_at_allowing_wal2json(db, other_way, err);
+    return FAIL_PREFIX(err, "the server does not offer wal2json");
 }
 
 bool preflight_wal2json(struct db *replication, struct error *err)
@@ -90,16 +105,7 @@ bool preflight_wal2json(struct db *replication, struct error *err)
                                                      : strcmp(err->sqlstate, "55P03") == 0;
     if (!db_exec(replication, err, "RESET lock_timeout"))
         return false;
-    if (offered || !strstr(err->text, "wal2json"))
-        return offered;
-    err->kind = ERROR_OPERATOR;
-    if (strcmp(err->sqlstate, "58P01") == 0)
-        error_hint(err,
-                   "install it, as package postgresql-%d-wal2json, or set relay.plugin = pgoutput",
-                   PQserverVersion(replication->conn) / 10000);
-    else
-        hint_at_allowing_wal2json(replication, err);
-    return FAIL_PREFIX(err, "the server does not offer wal2json");
+    return offered || preflight_explain_wal2json(replication, false, err);
 }
 
 bool preflight_table(struct db *db, const struct table *table, const char *plugin,

@@ -181,7 +181,7 @@ def test_interrupted_replay_leaves_no_slot(end, make_walpost, db, topic):
     start = db.current_lsn()
     insert_event(db, topic)
     replay = walpost.start("replay", "--from", start)
-    streaming = """SELECT true FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+    streaming = """SELECT pid FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
                    WHERE temporary AND database = current_database() AND state <> 'startup'"""
     wait_until(lambda: db.sql(streaming), "the replay to stream")
 
