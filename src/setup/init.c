@@ -108,8 +108,12 @@ static bool keep_slot(struct site *site, bool adopt, struct error *err)
          !make_publication(site, state->publication, err)) ||
         !site_reread(site, err))
         return false;
+    /* Adopting anew would hide the gap from a deployment that runs this at every start. */
     if (!continuity_check(state, &site->history, err))
-        return adopt && state->slot.exists && adopt_slot(site, err);
+        return adopt && state->adopted && continuity_is_overtaken(state) &&
+               FAIL_HINT(err,
+                         "if the other tool has published them, run `walpost drop --force` and "
+                         "adopt the slot again; otherwise `walpost recover`");
     if (*state->owed)
         return finish_slot(site, err);
     printf("slot \"%s\" is in place, and uses %s\n", state->name, state->plugin);

@@ -1,4 +1,4 @@
-"""No silent gap: the relay delivers every event, or exits 3 and says why, and `recover` heals it."""
+"""No silent gap: the relay delivers every event or exits 3 and says why, and `recover` heals."""
 
 import re
 import subprocess
@@ -300,6 +300,23 @@ def test_adopted_slot_that_is_older_than_its_publication(walpost, db, kafka, top
     walpost.run("recover")
 
     assert numbers(kafka.read(topic)) == [0]
+
+
+def test_repeated_adoption_hides_no_gap(walpost, db, kafka, topic):
+    db.sql(OUTBOX_TABLE)
+    db.sql("SELECT pg_create_logical_replication_slot(%s, 'wal2json')", [db.slot])
+    walpost.run("init", "--adopt")
+    insert_event(db, topic, "0")
+    db.sql("SELECT pg_replication_slot_advance(%s, pg_current_wal_lsn())", [db.slot])
+
+    assert "walpost drop --force" in walpost.run("init", "--adopt", expect=3).log
+    expect_gap(walpost, "or advanced it")
+
+    walpost.run("drop", "--force")
+    walpost.run("init", "--adopt")
+    insert_event(db, topic, "1")
+    walpost.run("relay", "--until", "now")
+    assert numbers(kafka.read(topic)) == [1]
 
 
 def test_standby_notices_that_the_slots_holder_is_no_relay(walpost, db, topic, begin, cleanup):
