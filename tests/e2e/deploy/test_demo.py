@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.container import run_container
 from support.net import HOST, free_port
 from support.paths import ROOT
 from support.wait import wait_until
@@ -44,6 +45,16 @@ def test_demo_says_when_postgres_is_unreachable(demo):
     process = demo("--postgres", f"postgresql://{HOST}:{free_port()}/none").wait(expect=1)
 
     assert "could not connect to PostgreSQL" in process.log
+
+
+@pytest.mark.timeout(1200)
+def test_demo_lists_the_packages_that_it_cannot_install(image):
+    # The image's user is not root, and has no sudo.
+    flags = ["--entrypoint=sh", f"--volume={ROOT}/deploy:/deploy:ro"]
+
+    shown = run_container(image, "-c", "/deploy/demo 2>&1; echo exit $?", flags=flags)
+
+    assert re.search(r"takes root or sudo.*\n.* cmake .* kcat .*wal2json.*\nexit 1\n$", shown)
 
 
 def test_stopped_demo_ends_its_servers(demo):

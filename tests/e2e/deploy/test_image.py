@@ -24,6 +24,7 @@ from support.net import HOST, free_port
 from support.paths import ROOT
 from support.postgres import Database
 from support.shell import output_of
+from support.shop import SHOP_SQL, ship
 from support.wait import wait_until
 
 DOCKERFILE = ROOT / "deploy/Dockerfile"
@@ -39,11 +40,6 @@ def page(port, path):
     with suppress(OSError), urlopen(f"http://{HOST}:{port}{path}", timeout=10) as answer:
         return answer.read().decode()
     return ""
-
-
-def ship(db, topic, order):
-    db.sql("CALL place_order(%s, %s::integer, 'kettle')", [topic, order])
-    wait_until(lambda: order in db.column("SELECT order_id FROM shipments"), "the shipment")
 
 
 def manifests():
@@ -75,7 +71,7 @@ def test_compose_services_ship_an_order(image, start_container, container_postgr
 
     run_container(image, *services["init"]["command"], flags=flags("init"))
     program, *args = services["shop"]["entrypoint"]
-    script = [f"--entrypoint={program}", f"--volume={ROOT}/deploy/demo.sql:/demo.sql:ro"]
+    script = [f"--entrypoint={program}", f"--volume={SHOP_SQL}:/demo.sql:ro"]
     run_container(postgres_image(), *args, flags=[*script, *flags("shop")])
     servers = [
         start_container(image, *services[name]["command"], flags=flags(name))
@@ -129,7 +125,7 @@ def test_pods_pass_their_probes_and_ship_across_a_takeover(
         return pod
 
     run_container(image, *specs["walpost-init"]["args"], flags=flags(specs["walpost-init"]))
-    db.psql((ROOT / "deploy/demo.sql").read_text())
+    db.psql(SHOP_SQL.read_text())
     first = start_pod("walpost-relay", "ready")
     start_pod("walpost-relay", "standby")
     start_pod("walpost-inbox", "ready")

@@ -6,10 +6,12 @@ import shlex
 
 import pytest
 
-from support.container import engine, env_flags
+from support.container import engine, env_flags, has_docker
 from support.events import insert_event
 from support.paths import ROOT
 from support.shell import output_of
+from support.shop import SHOP_SQL, ship
+from support.wait import wait_until
 from support.walpost import RELEASE_BINARY
 
 UNITS = ["walpost-relay.service", "walpost-inbox.service"]
@@ -122,3 +124,45 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(usr, tmp_path, unit):
     assert unit not in output_of("sh", "-c", check, cwd=tmp_path)
     output_of("systemd-analyze", "security", "--offline=true", "--threshold=20", tmp_path / unit)
     assert service_section(unit)["RestartPreventExitStatus"].split() == ["2", "3"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(has_docker(), reason="only podman boots systemd without privileges")
+def test_systemd_restarts_a_crash_but_not_exit_2_or_3(image, start_container, db, kafka, topic):
+    boot = "apt-get update && apt-get install -y --no-install-recommends systemd"
+    flags = ["--user=0", "--entrypoint=sh", "--systemd=always", "--tty"]
+    machine = start_container(image, "-c", f"{boot} && exec /lib/systemd/systemd", flags=flags)
+    config = (
+        f"[postgres]\nurl = {db.url}\n[kafka]\nbootstrap.servers = {kafka.address}\n"
+        f"[outbox]\ntable = outbox\n[inbox]\ntopics = {topic}\ngroup = {topic}\n"
+        "[handler all]\nfunction = ship_order\n"
+    )
+
+    def run(script, check=True):
+        return engine("exec", machine.name, "sh", "-ec", script, check=check).stdout
+
+    def relay_state():
+        names = ("ActiveState", "ExecMainStatus", "NRestarts")
+        shown = dict(line.split("=", 1) for line in run(f"systemctl show {UNITS[0]}").splitlines())
+        return " ".join(shown[name] for name in names)
+
+    wait_until(
+        lambda: run("systemctl is-active basic.target", check=False) == "active\n",
+        "systemd to boot",
+        timeout=600,
+        interval=1,
+    )
+    for text, state in [("[misspelt]\nkey = 1", "failed 2 0"), (config, "failed 3 0")]:
+        run(f"echo {shlex.quote(text)} >/etc/walpost/walpost.ini; systemctl start walpost-relay")
+        wait_until(lambda state=state: relay_state() == state, state)
+
+    run("walpost init -c /etc/walpost/walpost.ini")
+    db.psql(SHOP_SQL.read_text())
+    run("systemctl enable --now walpost-relay walpost-inbox")
+    ship(db, topic, 1)
+    run("systemctl kill --kill-who=main --signal=KILL walpost-relay")
+    wait_until(lambda: relay_state() == "active 0 1", "a restart")
+    ship(db, topic, 2)
+
+    run("dpkg --remove walpost")
+    assert relay_state().startswith("inactive")
