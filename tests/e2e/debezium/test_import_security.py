@@ -19,11 +19,15 @@ TABLE = """
 
 
 def make_certificate(folder):
-    """One identity serves both servers and the client: cert.pem and key.pem, or store.p12."""
+    """One identity serves both servers and the client.
+
+    The client's is PEM: librdkafka 2.0 leaks when it reads PKCS #12, which fails a sanitizer.
+    """
     for command in (
         "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
         f" -addext subjectAltName=IP:{HOST}",
         "pkcs12 -export -inkey key.pem -in cert.pem -out store.p12 -passout pass:store_secret",
+        "pkcs12 -in store.p12 -passin pass:store_secret -out store.pem -passout pass:store_secret",
     ):
         subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
 
@@ -78,8 +82,9 @@ def test_secrets_stay_references_and_the_result_runs(cleanup, make_walpost, tmp_
         "producer.sasl.jaas.config": "${env:LOGIN}",
         "producer.ssl.truststore.type": "PEM",
         "producer.ssl.truststore.location": tmp_path / "cert.pem",
-        "producer.ssl.keystore.location": tmp_path / "store.p12",
-        "producer.ssl.keystore.password": "${env:STORE}",
+        "producer.ssl.keystore.type": "PEM",
+        "producer.ssl.keystore.location": tmp_path / "store.pem",
+        "producer.ssl.key.password": "${env:STORE}",
     }
     files = tmp_path / "connector.json", tmp_path / "worker.properties"
     files[0].write_text(json.dumps(connector))
