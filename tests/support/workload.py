@@ -13,6 +13,8 @@ from support.events import OUTBOX_TABLE
 
 # With `[outbox] headers = raw`, each record carries a bytea beside its text payload.
 TABLE = OUTBOX_TABLE + "; ALTER TABLE outbox ADD raw bytea"
+# Rows that are read from the table keep their order only where each has a time of its own.
+TIMED_TABLE = TABLE + "; ALTER TABLE outbox ALTER created_at SET DEFAULT clock_timestamp()"
 COLUMNS = "outbox (id, aggregateid, payload, raw, destination, type)"
 TEXTS = (
     "plain",

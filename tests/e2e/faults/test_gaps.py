@@ -9,7 +9,7 @@ import pytest
 from support.events import OUTBOX_TABLE, insert_event, insert_numbered, numbers, pending_count
 from support.slots import burn_wal, holder, insert_and_delete, slot_value, wait_until_free
 from support.wait import wait_until
-from support.workload import TABLE, Workload
+from support.workload import TIMED_TABLE, Workload
 
 DROP_SLOT = "SELECT pg_drop_replication_slot('{slot}');"
 
@@ -348,7 +348,7 @@ def test_rows_that_the_stream_never_showed_raise_an_alarm(walpost, db, kafka, to
 
 def test_recover_loses_nothing_while_writers_go_on(plugin, walpost, db, kafka):
     topic = kafka.create_topic(partitions=3)
-    db.sql(TABLE)
+    db.sql(TIMED_TABLE)
     walpost.configure(outbox={"headers": "raw"}).run("init")
     with Workload(db, topic) as workload:
         db.sql(DROP_SLOT.format(slot=db.slot))
