@@ -9,6 +9,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_topic_partition_list_t,
 
 enum {
     TIMEOUT_MS = 30000,
+    LULL_MS = 5,
     /* A time column may hold local time, and so run ahead of its record's timestamp. */
     CLOCK_MARGIN_MS = 15 * 3600 * 1000,
 };
@@ -25,6 +26,7 @@ struct reading {
     struct topic_reach *reach;
     struct span *spans;
     int open_spans;
+    int nudged; /* the partition whose broker was woken last */
     struct progress progress;
 };
 
@@ -59,13 +61,29 @@ static void close_span(struct reading *reading, rd_kafka_topic_t *topic, int par
     rd_kafka_consume_stop(topic, partition);
 }
 
+/* Once its queue was full, librdkafka stops fetching for a second, or until a request wakes that
+ * broker's thread. Returns NULL where no record comes in time. */
+static rd_kafka_message_t *next_message(struct reading *reading, rd_kafka_queue_t *queue)
+{
+    rd_kafka_message_t *message = rd_kafka_consume_queue(queue, LULL_MS);
+    for (int64_t end_ms = message ? 0 : clock_ms() + TIMEOUT_MS; !message && clock_ms() < end_ms;) {
+        do
+            reading->nudged = (reading->nudged + 1) % reading->reach->partition_count;
+        while (!reading->spans[reading->nudged].open);
+        rd_kafka_query_watermark_offsets(reading->broker->client, reading->name, reading->nudged,
+                                         &(int64_t){0}, &(int64_t){0}, TIMEOUT_MS);
+        message = rd_kafka_consume_queue(queue, 10 * LULL_MS);
+    }
+    return message;
+}
+
 static rd_kafka_resp_err_t drain(struct reading *reading, rd_kafka_queue_t *queue, record_fn *each,
                                  void *context)
 {
     struct arena arena = {0};
     rd_kafka_resp_err_t code = 0;
     for (int64_t count = 0; !code && reading->open_spans > 0;) {
-        g_autoptr(rd_kafka_message_t) message = rd_kafka_consume_queue(queue, TIMEOUT_MS);
+        g_autoptr(rd_kafka_message_t) message = next_message(reading, queue);
         if (!message) {
             code = RD_KAFKA_RESP_ERR__TIMED_OUT;
         } else if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
