@@ -72,8 +72,9 @@ def test_a_call_that_outlasts_its_lease_holds_no_transaction_and_is_not_repeated
     web.wait_for(1)
     first_end = db.value("SELECT expires_at FROM walpost.inbox_claim")
     wait_until(lambda: db.value("SELECT now() > %s + interval '1.2 s'", [first_end]))
-    assert not db.sql("""SELECT 1 FROM pg_stat_activity
-                         WHERE datname = current_database() AND xact_start < now() - interval '4 s'""")
+    assert not db.sql("""
+        SELECT 1 FROM pg_stat_activity
+        WHERE datname = current_database() AND xact_start < now() - interval '4 s'""")
     release.set()
     wait_until_processed(db)
     assert len(web.requests) == 1
