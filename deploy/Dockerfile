@@ -21,9 +21,10 @@ COPY --from=build /source/build/release/*.deb /
 FROM ${BASE}
 # A fixed number lets Kubernetes see that the user is not root.
 RUN --mount=type=bind,from=package,target=/package \
-    useradd --uid 10001 --user-group --home-dir /nonexistent --shell /usr/sbin/nologin walpost \
-    && apt-get update \
+    apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends /package/walpost_*.deb \
+    && usermod --uid 10001 walpost \
+    && groupmod --gid 10001 walpost \
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/* /etc/walpost/walpost.ini
 USER 10001:10001
