@@ -254,6 +254,8 @@ static bool join(struct member *member, struct error *err)
         return false;
     if (member->consumer->until_idle)
         rd_kafka_conf_set(conf, "enable.partition.eof", "true", NULL, 0);
+    /* A limit that [kafka] raises for the relay would have to fit into one of those fetches. */
+    rd_kafka_conf_set(conf, "message.max.bytes", "1000000", NULL, 0);
     rd_kafka_conf_set_opaque(conf, member);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_trouble);

@@ -163,7 +163,7 @@ def test_a_record_larger_than_a_fetch_arrives_whole(inbox, db, kafka):
     topic = kafka.create_topic(config={"max.message.bytes": 20_000_000})
     value = base64.b64encode(bytes(range(256)) * 40_000).decode()
     produce(kafka, topic, [{"value": value}, {"value": "next"}], **{"message.max.bytes": 10**8})
-    consume_all(inbox.configure(inbox={"topics": topic}))
+    consume_all(inbox.configure(inbox={"topics": topic}, kafka={"message.max.bytes": 20_000_000}))
     assert payloads(db) == [value, "next"]
 
 
