@@ -1,10 +1,11 @@
 """`walpost status`, with and without a running relay."""
 
 import json
+import time
 
 import pytest
 
-from support.events import insert_event, insert_numbered
+from support.events import OUTBOX_TABLE, insert_event, insert_numbered
 from support.postgres import lsn_value
 from support.wait import wait_until
 
@@ -130,7 +131,39 @@ def test_large_outbox_is_estimated_or_left_uncounted_but_never_scanned(db, walpo
     walpost.run("init")
     if not indexed:
         db.sql("DROP INDEX outbox_created_at_idx")
+    db.sql("ALTER TABLE outbox SET (autovacuum_enabled = off)")
+    insert_event(db, "orders")
+    db.sql("UPDATE outbox SET is_published = true; ANALYZE outbox; DELETE FROM outbox")
     insert_numbered(db, "orders", 120_000 if indexed else 10)
+    assert ("pending rows  over 100000" in walpost.run("status").stdout) == indexed
     db.sql("ANALYZE outbox")
     assert status(walpost)["pending"] == (120_000 if indexed else None)
     assert ("pending rows  about 120000" in walpost.run("status").stdout) == indexed
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_ten_million_rows_in_each_table_are_not_read(make_postgres, make_walpost):
+    """Half of each is pending, and neither is vacuumed. Run with -s to see the time."""
+    db = make_postgres({"autovacuum": "off"}).create_database()
+    walpost = make_walpost(db, relay={"backfill": "none"}, inbox={"table": "inbox"})
+    walpost.run("init", "--only", "inbox")
+    rows = """SELECT lpad(to_hex(n), 32, '0')::uuid, 'T', '{}', n <= 5000000 %s
+              FROM generate_series(1, 10000000) AS n"""
+    db.psql(
+        f"""{OUTBOX_TABLE};
+        INSERT INTO outbox (id, type, payload, is_published, destination) {rows % ", 'orders'"};
+        INSERT INTO inbox (idempotent_token, type, payload, is_processed) {rows % ""};
+        ANALYZE"""
+    )
+    walpost.run("init")
+
+    started = time.monotonic()
+    both = json.loads(walpost.run("status", "--json").stdout)
+    print(f"status took {time.monotonic() - started:.2f} s")
+    assert both["relay"]["pending"] == pytest.approx(5_000_000, rel=0.1)
+    assert both["inbox"]["backlog"] == pytest.approx(5_000_000, rel=0.1)
+    reads = """SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables
+               WHERE relname IN ('outbox', 'inbox')"""
+    wait_until(lambda: min(db.column(reads)) > 100_000)
+    assert max(db.column(reads)) < 200_000
