@@ -45,4 +45,12 @@ CREATE TABLE IF NOT EXISTS walpost.swept (
     before timestamptz NOT NULL
 );
 
+-- Dead letters that were given up, so that `walpost verify` does not call them missing.
+CREATE TABLE IF NOT EXISTS walpost.discarded (
+    outbox       text,
+    event_id     text,
+    discarded_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (outbox, event_id)
+);
+
 INSERT INTO walpost.migration (version, target) VALUES (2, 'public.outbox') ON CONFLICT DO NOTHING;

@@ -22,13 +22,16 @@ struct metric *cleanup_deleted_metric(enum side side)
                       "table", side_name(side), NULL);
 }
 
-/* Tells `walpost replay --since` that it cannot reach further back. */
+/* Tells `walpost replay --since` that it cannot reach further back, and forgets the discarded
+ * events whose rows go now. */
 static char *note_cut_off(const struct table *outbox, const char *cut_off)
 {
     g_autofree char *name = sql_literal(outbox->sql_name);
-    return g_strdup_printf("INSERT INTO walpost.swept AS old VALUES (%s, %s) ON CONFLICT (outbox)"
-                           " DO UPDATE SET before = greatest(old.before, excluded.before)",
-                           name, cut_off);
+    return g_strdup_printf(
+        "INSERT INTO walpost.swept AS old VALUES (%1$s, %2$s) ON CONFLICT (outbox)"
+        " DO UPDATE SET before = greatest(old.before, excluded.before);"
+        "DELETE FROM walpost.discarded WHERE outbox = %1$s AND discarded_at < %2$s",
+        name, cut_off);
 }
 
 static bool apply(struct db *db, const struct rule *rule, GString *outcome, struct error *err)

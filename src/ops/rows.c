@@ -25,11 +25,14 @@ static char *statement(const struct row_reader *reader)
     const struct outbox *outbox = reader->outbox;
     g_autofree char *slot = sql_literal(reader->slot);
     g_autofree char *failed = sql_literal(outbox->config->outbox.status_failed);
+    g_autofree char *table = sql_literal(outbox->table->sql_name);
     GString *sql = g_string_new(NULL);
     g_string_printf(sql,
-                    "SELECT %s, EXISTS (SELECT FROM walpost.parked p WHERE p.slot = %s"
-                    " AND p.event_id = o.%s::text)",
-                    outbox->select_list, slot, outbox_column(outbox, outbox->layout.id)->sql_name);
+                    "SELECT %1$s, EXISTS (SELECT FROM walpost.parked p WHERE p.slot = %2$s"
+                    " AND p.event_id = o.%3$s::text) OR EXISTS (SELECT FROM walpost.discarded d"
+                    " WHERE d.outbox = %4$s AND d.event_id = o.%3$s::text)",
+                    outbox->select_list, slot, outbox_column(outbox, outbox->layout.id)->sql_name,
+                    table);
     if (outbox->config->outbox.status_failed)
         g_string_append_printf(sql, " OR o.%s = %s",
                                outbox_column(outbox, outbox->status)->sql_name, failed);

@@ -8,7 +8,7 @@ struct audited_row {
     struct record record;
     bool encodes;    /* false for a bad event, whose record is incomplete */
     int64_t time_us; /* by the time column; 0 where there is none */
-    bool parked;     /* a dead letter, or marked as failed */
+    bool parked;     /* a dead letter, also a discarded one, or marked as failed */
     bool due;        /* marked as sent, or so old that the stream has surely passed it */
 };
 

@@ -90,5 +90,10 @@ bool parked_discard(struct db *db, const struct config *config, const char *cond
         return true;
     GUARD(outbox_free) struct outbox *outbox = outbox_load(db, config, err);
     g_autoptr(GString) ids = g_string_new(db_text(gone, 0, 1));
-    return outbox && outbox_settle_sent(db, outbox, ids, err);
+    return outbox &&
+           db_exec(db, err,
+                   "INSERT INTO walpost.discarded SELECT $1, id FROM unnest($2::text[]) AS id"
+                   " WHERE id IS NOT NULL ON CONFLICT DO NOTHING",
+                   outbox->table->sql_name, ids->str) &&
+           outbox_settle_sent(db, outbox, ids, err);
 }

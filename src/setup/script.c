@@ -89,8 +89,10 @@ bool script_grants(GString *out, const struct config *config, enum parts parts, 
     if (!grant_table(out, config->outbox.table, only_reads ? "SELECT" : "SELECT, UPDATE, DELETE",
                      to, err))
         return false;
-    grant_state(
-        out, "walpost.relay, walpost.backlog, walpost.waypoint, walpost.parked, walpost.swept", to);
+    grant_state(out,
+                "walpost.relay, walpost.backlog, walpost.waypoint, walpost.parked, walpost.swept, "
+                "walpost.discarded",
+                to);
     g_string_append_printf(out,
                            "-- On Amazon RDS, GRANT rds_replication instead.\n"
                            "ALTER ROLE %s REPLICATION;\n",

@@ -24,7 +24,7 @@ static void check_schema(struct relay_check *check)
                         &err, "walpost's tables are up to date") ||
         !doctor_check_grants(doctor, (const char *[]){"walpost.relay", "walpost.backlog",
                                                       "walpost.waypoint", "walpost.parked",
-                                                      "walpost.swept", NULL}))
+                                                      "walpost.swept", "walpost.discarded", NULL}))
         return;
     if (!state_require(doctor->db, check->names.slot, &check->state, &err))
         findings_add(doctor->findings, FINDING_FAILURE, "slot", &err);

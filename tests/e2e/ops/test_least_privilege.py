@@ -145,20 +145,22 @@ def test_the_relay_and_its_commands(site, kafka, topic, plugin):
     assert " warning: " not in relay.process.log
 
     kept, dropped = (insert_event(db, topic, type="Forbidden") for _ in range(2))
-    insert_numbered(db, topic, 20_000, width=1900)
+    db.sql("CREATE TABLE filler AS SELECT repeat('x', 1900) FROM generate_series(1, 20000)")
+    insert_numbered(db, topic, 100)
     assert "catching up" in walpost.run("relay", "--until", "now").log
     assert kept in walpost.run("dead", "list").stdout
     walpost.run("dead", "show", kept)
     walpost.run("dead", "discard", dropped)
     walpost.configure(outbox={"allow_types": None}).run("dead", "retry", kept)
-    assert kafka.count(topic) == 20_006
+    assert kafka.count(topic) == 106
 
     db.sql("SELECT pg_drop_replication_slot(%s)", [db.slot])
     walpost.run("recover")
     assert pending_count(db) == 0
     walpost.run("verify")
     cleaned = walpost.run("cleanup", "--set", "cleanup.outbox_retention=0")
-    assert "deleted 20004 rows" in cleaned.stdout
+    assert "deleted 104 rows" in cleaned.stdout
+    assert db.sql("TABLE walpost.discarded") == []
 
     # Only its owner may drop a publication.
     dropping = walpost.run("drop", expect=3 if plugin == "pgoutput" else 0)

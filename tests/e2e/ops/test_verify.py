@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import uuid
+from contextlib import suppress
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
@@ -79,6 +80,8 @@ def test_parked_and_unsent_events_are_not_missing(db, walpost, kafka):
     insert_event(db, topic)
     verify(walpost, found=1, parked=2, under_way=1)
     assert "no relay is running" in walpost.processes[-1].log
+    walpost.run("dead", "discard", "--all")
+    verify(walpost, found=1, parked=2, under_way=1)
 
 
 def test_pending_events_are_missing_once_the_slot_is_lost(db, walpost, topic):
@@ -183,18 +186,24 @@ def test_it_refuses_what_it_cannot_do(walpost):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_two_million_events_fit_the_memory_given(db, make_walpost, kafka):
-    """Run with -s to see the peaks."""
+def test_a_million_events_fit_the_memory_given(db, make_walpost, kafka):
+    """Run with -s to see the peak."""
     topic = kafka.create_topic(partitions=4)
     walpost = make_walpost(db, kafka, binary=RELEASE_BINARY)
     walpost.run("init")
-    for first in range(0, 2_000_000, 100_000):
+    for first in range(0, 1_000_000, 100_000):
         insert_numbered(db, topic, 100_000, first, width=100)
     walpost.run("relay", "--until", "now", timeout=900)
-    for megabytes in (64, 16):
-        audit = walpost.start("verify", "--memory", f"{megabytes}MB")
-        _, code, usage = os.wait4(audit.pid, 0)
-        print(f"--memory {megabytes}MB: {usage.ru_maxrss >> 10} MB, {usage.ru_utime:.1f} s of CPU")
-        assert code == 0
-        assert re.search(r"in Kafka +2000000\n", audit.stdout)
-        assert usage.ru_maxrss >> 10 < megabytes + 96
+    audit = walpost.start("verify", "--memory", "8MB")
+    peaks = []
+
+    def has_ended():
+        with suppress(OSError, TypeError):  # its figures go as it exits
+            peaks.append(audit.peak_rss_bytes())
+        return not audit.running
+
+    wait_until(has_ended, timeout=900)
+    print(f"peak: {max(peaks) >> 20} MB")
+    assert re.search(r"in Kafka +1000000\n", audit.wait().stdout)
+    assert "pass 2" in audit.log
+    assert max(peaks) < 56 << 20
