@@ -39,7 +39,8 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.failed:
+    # After its teardown, the logs of a test that had passed are gone.
+    if report.failed and report.when != "teardown":
         for walpost in item.stash.get(WALPOSTS, []):
             report.sections.append(("walpost", walpost.report()))
     return fail_if_skipped_in_ci(report)
