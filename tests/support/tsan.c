@@ -1,0 +1,157 @@
+/* Linked in by the tsan preset, to show ThreadSanitizer the threads and locks that it cannot see in
+ * the system's librdkafka and GLib. Run with G_SLICE=always-malloc. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sanitizer/tsan_interface.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <threads.h>
+
+/* librdkafka's reference counts are not instrumented, so each free there looks like a race. So
+ * does the link that a GLib queue allocates under its lock, and a descriptor's number that libsasl2
+ * uses again. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+    return "race:librdkafka.so\nrace:g_queue_pop_tail\nrace:libsasl2.so\n";
+}
+
+/* librdkafka uses C11 threads. Each call becomes its POSIX twin, whose types glibc lays out alike.
+ */
+
+struct start {
+    thrd_start_t function;
+    void *argument;
+};
+
+static int outcome(int code)
+{
+    return code == 0 ? thrd_success : code == ETIMEDOUT ? thrd_timedout : thrd_error;
+}
+
+static void *run(void *pointer)
+{
+    struct start start = *(struct start *)pointer;
+    free(pointer);
+    return (void *)(intptr_t)start.function(start.argument);
+}
+
+int thrd_create(thrd_t *thread, thrd_start_t function, void *argument)
+{
+    struct start *start = malloc(sizeof *start);
+    *start = (struct start){function, argument};
+    return outcome(pthread_create(thread, NULL, run, start));
+}
+
+int thrd_join(thrd_t thread, int *result)
+{
+    void *returned = NULL;
+    int code = pthread_join(thread, &returned);
+    if (result)
+        *result = (int)(intptr_t)returned;
+    return outcome(code);
+}
+
+void call_once(once_flag *flag, void (*function)(void))
+{
+    pthread_once((pthread_once_t *)flag, function);
+}
+
+int mtx_init(mtx_t *mutex, int type)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    if (type & mtx_recursive)
+        pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+    return outcome(pthread_mutex_init((pthread_mutex_t *)mutex, &attributes));
+}
+
+int mtx_lock(mtx_t *mutex)
+{
+    return outcome(pthread_mutex_lock((pthread_mutex_t *)mutex));
+}
+
+int mtx_unlock(mtx_t *mutex)
+{
+    return outcome(pthread_mutex_unlock((pthread_mutex_t *)mutex));
+}
+
+void mtx_destroy(mtx_t *mutex)
+{
+    pthread_mutex_destroy((pthread_mutex_t *)mutex);
+}
+
+int cnd_wait(cnd_t *condition, mtx_t *mutex)
+{
+    return outcome(pthread_cond_wait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex));
+}
+
+int cnd_timedwait(cnd_t *condition, mtx_t *mutex, const struct timespec *until)
+{
+    return outcome(
+        pthread_cond_timedwait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex, until));
+}
+
+/* GLib's queues lock by futex. Each item that passes through one is declared as handed over. */
+
+#define IN_GLIB(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
+
+static void *received(void *item)
+{
+    if (item)
+        __tsan_acquire(item);
+    return item;
+}
+
+void g_async_queue_push(void *queue, void *item)
+{
+    __tsan_release(item);
+    IN_GLIB(g_async_queue_push)(queue, item);
+}
+
+void g_async_queue_push_front(void *queue, void *item)
+{
+    __tsan_release(item);
+    IN_GLIB(g_async_queue_push_front)(queue, item);
+}
+
+void *g_async_queue_try_pop(void *queue)
+{
+    return received(IN_GLIB(g_async_queue_try_pop)(queue));
+}
+
+void *g_async_queue_timeout_pop(void *queue, uint64_t timeout_us)
+{
+    return received(IN_GLIB(g_async_queue_timeout_pop)(queue, timeout_us));
+}
+
+/* walpost has one function that runs in a pool. */
+static void (*pool_function)(void *item, void *context);
+
+static void run_in_pool(void *item, void *context)
+{
+    received(item);
+    pool_function(item, context);
+    __tsan_release(&pool_function);
+}
+
+void *g_thread_pool_new(void (*function)(void *, void *), void *context, int most, int exclusive,
+                        void *error)
+{
+    pool_function = function;
+    return IN_GLIB(g_thread_pool_new)(run_in_pool, context, most, exclusive, error);
+}
+
+int g_thread_pool_push(void *pool, void *item, void *error)
+{
+    __tsan_release(item);
+    return IN_GLIB(g_thread_pool_push)(pool, item, error);
+}
+
+void g_thread_pool_free(void *pool, int immediate, int wait)
+{
+    IN_GLIB(g_thread_pool_free)(pool, immediate, wait);
+    received(&pool_function);
+}
