@@ -117,11 +117,20 @@ static void remember_drift(const struct config *config)
         log_failure(LOG_WARNING, &trouble);
 }
 
+/* A promoted server's WAL can end before the point that the old one named. */
+static bool fix_end(struct relay_job *job, struct site *site, struct error *err)
+{
+    lsn_t now = 0;
+    if (!state_now(site->db, &now, err))
+        return false;
+    job->until_lsn = job->until_lsn ? MIN(job->until_lsn, now) : now;
+    return true;
+}
+
 static bool take_slot(struct relay_job *job, struct site *site, struct health *health, bool *done,
                       struct error *err)
 {
-    if (!check_setup(site, err) ||
-        (job->until_now && !job->until_lsn && !state_now(site->db, &job->until_lsn, err)) ||
+    if (!check_setup(site, err) || (job->until_now && !fix_end(job, site, err)) ||
         (!site->state.slot.holder && !prepare_slot(job, site, err)))
         return false;
     if (site->state.slot.holder) {

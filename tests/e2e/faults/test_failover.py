@@ -44,13 +44,18 @@ def wait_until_replicated(old, new):
     wait_until(lambda: lsn_value(new.server.admin.value(replayed)) >= lsn, "the standby")
 
 
-def wait_until_slot_is_synced(old, new):
+def start_and_sync(walpost, old, new):
+    """Returns a running relay whose slot is ready on the standby, which takes a slot that moves."""
+    walpost.run("init")
+    relay = walpost.start("relay")
+
     def synced():
         old.sql("SELECT pg_log_standby_snapshot()")
         return slot_value(new, "synced AND NOT temporary AND invalidation_reason IS NULL")
 
     wait_until_replicated(old, new)
     wait_until(synced, "the slot to reach the standby", interval=0.5)
+    return relay
 
 
 @pytest.mark.parametrize("on_gap", ["stop", "recover"])
@@ -84,9 +89,8 @@ def test_failover_slot_follows_a_promotion_with_nothing_lost(mode, failover_pair
     topic = kafka.create_topic(partitions=3)
     old.sql(TABLE)
     # With the rows gone, only the slot can deliver what the relay had not yet published.
-    walpost.configure(outbox={"headers": "raw"}, relay={"after_publish": "delete"}).run("init")
-    relay = walpost.start("relay")
-    wait_until_slot_is_synced(old, new)
+    walpost.configure(outbox={"headers": "raw"}, relay={"after_publish": "delete"})
+    relay = start_and_sync(walpost, old, new)
     with Workload(old, topic) as workload:
         kafka.wait_for_count(topic, 300)
         relay.freeze()
@@ -109,11 +113,37 @@ def test_failover_slot_follows_a_promotion_with_nothing_lost(mode, failover_pair
 
 
 @pytest.mark.slow
+def test_standby_that_has_the_slot_but_not_its_record_is_a_gap(failover_pair):
+    old, new, walpost = failover_pair
+    start_and_sync(walpost, old, new).stop()
+    old.server.crash()
+    new.server.promote()
+    # As if the relay's last commit had not reached the standby.
+    new.sql("UPDATE walpost.relay SET done_lsn = confirmed_flush_lsn - 1 FROM pg_replication_slots")
+
+    assert "promoted before it had the relay's record" in walpost.run("relay", expect=3).log
+
+
+@pytest.mark.slow
+def test_until_now_ends_on_a_promoted_server_with_less_wal(failover_pair):
+    old, new, walpost = failover_pair
+    start_and_sync(walpost, old, new).stop()
+    new.server.stop()
+    burn_wal(old, 40)
+    relay = walpost.start("relay", "--until", "now")
+    relay.wait_for_log("streaming")
+
+    old.server.crash()
+    new.server.start()
+    new.server.promote()
+
+    relay.wait()
+
+
+@pytest.mark.slow
 def test_kafka_never_has_a_commit_that_the_standby_lacks(failover_pair, kafka, topic):
     old, new, walpost = failover_pair
-    walpost.run("init")
-    relay = walpost.start("relay")
-    wait_until_slot_is_synced(old, new)
+    relay = start_and_sync(walpost, old, new)
     new.server.stop()
 
     insert_event(old, topic, "lost with the primary")

@@ -74,6 +74,8 @@ def test_fast_shutdown_finishes_while_kafka_is_down(
     start = [db.current_lsn()] if "--from" in command else []
     insert_numbered(db, topic, 100, width=100_000)  # more than the sockets hold
     process = offline.start(*command, *start)
+    if not start:
+        process.wait_for_log("streaming")
     waiting = "SELECT true FROM pg_stat_activity WHERE wait_event = 'WalSenderWriteData'"
     wait_until(lambda: db.sql(waiting), "the stream to back up")
 
@@ -156,6 +158,42 @@ def test_commit_that_is_streamed_before_it_is_visible_is_marked_later(
             application.cancel()  # ends the wait for the standby; the commit stands
 
     wait_until(lambda: db.value("SELECT is_published FROM outbox"), "the row to be marked")
+
+
+def test_open_transaction_that_outgrows_the_servers_memory_is_not_sent(
+    plugin, walpost, db, kafka, topic
+):
+    db.sql(f"ALTER DATABASE {db.name} SET logical_decoding_work_mem = '64kB'")
+    walpost.run("init")
+    walpost.start("relay")
+    with db.connect(autocommit=False) as application:
+        application.execute(
+            "INSERT INTO outbox (destination, type, payload)"
+            " SELECT %s, '', -n FROM generate_series(1, 5000) n",
+            [topic],
+        )
+        insert_event(db, topic, "0")
+        kafka.wait_for_count(topic, 1)
+        application.rollback()
+    insert_event(db, topic, "1")
+
+    assert numbers(kafka.read(topic, at_least=2)) == [0, 1]
+
+
+def test_database_that_is_not_in_utf8_is_read_with_pgoutput(
+    postgres, make_walpost, kafka, topic, cleanup
+):
+    db = postgres.create_database(options="ENCODING LATIN1 TEMPLATE template0")
+    cleanup.callback(db.drop)
+    insisting = make_walpost(db, kafka, relay={"plugin": "wal2json"})
+    assert "not UTF8" in insisting.run("init", expect=3).log
+    walpost = make_walpost(db, kafka)
+    walpost.run("init")
+    insert_event(db, topic, "Grüße")
+
+    walpost.run("relay", "--until", "now")
+
+    assert [record.value.decode() for record in kafka.read(topic)] == ["Grüße"]
 
 
 def test_upgrade_that_takes_wal2json_away_loses_nothing(

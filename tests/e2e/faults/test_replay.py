@@ -1,7 +1,10 @@
 """`walpost replay`, from the WAL and from the table."""
 
+import os
+import pty
 import re
 import uuid
+from contextlib import suppress
 
 import pytest
 
@@ -172,6 +175,23 @@ def test_event_that_cannot_be_published_fails_the_replay_and_is_not_parked(
 
     assert numbers(kafka.read(topic)) == [0]
     assert db.value("SELECT count(*) FROM walpost.parked") == 0
+
+
+def test_progress_is_drawn_on_a_terminal(walpost, db, topic):
+    walpost.run("init")
+    start = db.current_lsn()
+    insert_event(db, topic)
+    screen, terminal = pty.openpty()
+
+    replay = walpost.start("replay", "--from", start, stderr=terminal)
+    os.close(terminal)
+    drawn = b""
+    with open(screen, "rb", buffering=0) as output, suppress(OSError):  # EIO marks its end
+        while chunk := output.read(4096):
+            drawn += chunk
+
+    replay.wait()
+    assert re.search(rb"replay: \d+[^\n]*\r(?!\n)", drawn)
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])

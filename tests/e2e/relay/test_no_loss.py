@@ -10,7 +10,7 @@ from support.events import pending_count
 from support.kafka import Kafka, KafkaClient
 from support.net import HOST, Proxy, free_port
 from support.paths import ROOT
-from support.wait import wait_until
+from support.slots import wait_for_status_reports
 from support.walpost import BINARY
 from support.workload import TABLE, Workload
 
@@ -32,14 +32,6 @@ def proxied_kafka():
             ),
         }
         yield KafkaClient(broker.start().address), proxy
-
-
-def wait_for_status_reports(db, count):
-    """Waits until the relay has told PostgreSQL its position `count` more times."""
-    query = """SELECT reply_time FROM pg_stat_replication JOIN pg_replication_slots
-               ON pid = active_pid WHERE slot_name = %s AND reply_time IS NOT NULL"""
-    seen = set()
-    wait_until(lambda: seen.update(db.column(query, [db.slot])) or len(seen) > count, "a status")
 
 
 def write_while_killing_the_relay(make_walpost, db, kafka, proxy, binary):
