@@ -10,12 +10,12 @@
 #include <threads.h>
 
 /* librdkafka's reference counts are not instrumented, so each free there looks like a race. So
- * does the link that a GLib queue allocates under its lock, and a descriptor's number that libsasl2
- * uses again. */
+ * does the link that a GLib queue allocates under its lock, and a descriptor's number that is
+ * used again after libevent had it. */
 const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
-    return "race:librdkafka.so\nrace:g_queue_pop_tail\nrace:libsasl2.so\n";
+    return "race:librdkafka.so\nrace:g_queue_pop_tail\nrace:epoll_ctl\n";
 }
 
 /* librdkafka uses C11 threads. Each call becomes its POSIX twin, whose types glibc lays out alike.
