@@ -56,7 +56,10 @@ def test_broker_outage_keeps_memory_flat_and_the_stream_alive(make_walpost, db, 
     first = lsn_value(db.current_lsn())
     insert_numbered(db, topic, 1500, first=1, width=100_000)
 
-    wait_for_status_reports(db, 13)  # longer than the stream's wal_sender_timeout
+    # The stream's wal_sender_timeout is 10 s.
+    answered = "SELECT reply_time > %s + interval '11s' FROM pg_stat_replication WHERE pid = %s"
+    paused = db.value("SELECT now()")
+    wait_until(lambda: db.value(answered, [paused, walsender]), "a late status", interval=0.5)
 
     assert relay.peak_rss_bytes() < 64_000_000
     assert holder(db) == walsender
