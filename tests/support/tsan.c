@@ -18,8 +18,7 @@ const char *__tsan_default_suppressions(void)
     return "race:librdkafka.so\nrace:g_queue_pop_tail\nrace:epoll_ctl\n";
 }
 
-/* librdkafka uses C11 threads. Each call becomes its POSIX twin, whose types glibc lays out alike.
- */
+/* librdkafka uses C11 threads. Each call becomes its POSIX twin, which has the same types. */
 
 struct start {
     thrd_start_t function;
@@ -38,25 +37,25 @@ static void *run(void *pointer)
     return (void *)(intptr_t)start.function(start.argument);
 }
 
-int thrd_create(thrd_t *thread, thrd_start_t function, void *argument)
+int thrd_create(thrd_t *thr, thrd_start_t func, void *arg)
 {
     struct start *start = malloc(sizeof *start);
-    *start = (struct start){function, argument};
-    return outcome(pthread_create(thread, NULL, run, start));
+    *start = (struct start){func, arg};
+    return outcome(pthread_create(thr, NULL, run, start));
 }
 
-int thrd_join(thrd_t thread, int *result)
+int thrd_join(thrd_t thr, int *res)
 {
     void *returned = NULL;
-    int code = pthread_join(thread, &returned);
-    if (result)
-        *result = (int)(intptr_t)returned;
+    int code = pthread_join(thr, &returned);
+    if (res)
+        *res = (int)(intptr_t)returned;
     return outcome(code);
 }
 
-void call_once(once_flag *flag, void (*function)(void))
+void call_once(once_flag *flag, void (*func)(void))
 {
-    pthread_once((pthread_once_t *)flag, function);
+    pthread_once((pthread_once_t *)flag, func);
 }
 
 int mtx_init(mtx_t *mutex, int type)
@@ -83,15 +82,15 @@ void mtx_destroy(mtx_t *mutex)
     pthread_mutex_destroy((pthread_mutex_t *)mutex);
 }
 
-int cnd_wait(cnd_t *condition, mtx_t *mutex)
+int cnd_wait(cnd_t *cond, mtx_t *mutex)
 {
-    return outcome(pthread_cond_wait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex));
+    return outcome(pthread_cond_wait((pthread_cond_t *)cond, (pthread_mutex_t *)mutex));
 }
 
-int cnd_timedwait(cnd_t *condition, mtx_t *mutex, const struct timespec *until)
+int cnd_timedwait(cnd_t *cond, mtx_t *mutex, const struct timespec *time_point)
 {
     return outcome(
-        pthread_cond_timedwait((pthread_cond_t *)condition, (pthread_mutex_t *)mutex, until));
+        pthread_cond_timedwait((pthread_cond_t *)cond, (pthread_mutex_t *)mutex, time_point));
 }
 
 /* GLib's queues lock by futex. Each item that passes through one is declared as handed over. */
