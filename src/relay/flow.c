@@ -3,12 +3,12 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/text.h"
-#include "relay/chunks.h"
+#include "pipeline/chunks.h"
+#include "pipeline/pipeline.h"
+#include "pipeline/source_spool.h"
+#include "pipeline/source_table.h"
 #include "relay/keeper.h"
-#include "relay/pipeline.h"
 #include "relay/preflight.h"
-#include "relay/source_spool.h"
-#include "relay/source_table.h"
 
 enum {
     REPORT_MS = 60000,

@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 #include "db/sql.h"
-#include "relay/chunks.h"
-#include "relay/pipeline.h"
+#include "pipeline/chunks.h"
+#include "pipeline/pipeline.h"
+#include "pipeline/source_table.h"
 #include "relay/site.h"
-#include "relay/source_table.h"
 
 static char *chunks_of_parked(const char *slot, char *const *ids)
 {

@@ -5,7 +5,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "db/sql.h"
-#include "relay/chunks.h"
+#include "pipeline/chunks.h"
 #include "relay/preflight.h"
 #include "relay/trail.h"
 

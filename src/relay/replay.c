@@ -5,12 +5,12 @@
 #include "base/text.h"
 #include "db/moment.h"
 #include "db/sql.h"
-#include "relay/chunks.h"
-#include "relay/pipeline.h"
+#include "pipeline/chunks.h"
+#include "pipeline/pipeline.h"
+#include "pipeline/source_slot.h"
+#include "pipeline/source_table.h"
 #include "relay/preflight.h"
 #include "relay/site.h"
-#include "relay/source_slot.h"
-#include "relay/source_table.h"
 
 #include <stdio.h>
 

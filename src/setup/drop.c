@@ -1,8 +1,8 @@
 #include "setup/drop.h"
 
-#include "relay/pipeline.h"
+#include "pipeline/pipeline.h"
+#include "pipeline/source_slot.h"
 #include "relay/site.h"
-#include "relay/source_slot.h"
 #include "setup/publication.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The sink that needs no broker: it stores events in the inbox table, where the processor finds
  * them. The processor marks their outbox rows. */
-#include "relay/sink.h"
+#include "pipeline/sink.h"
 
 #include "base/text.h"
 #include "db/sql.h"

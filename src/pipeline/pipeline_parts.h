@@ -3,9 +3,9 @@
 
 #include "base/metrics.h"
 #include "outbox/encoder.h"
-#include "relay/pipeline.h"
-#include "relay/settler.h"
-#include "relay/sink.h"
+#include "pipeline/pipeline.h"
+#include "pipeline/settler.h"
+#include "pipeline/sink.h"
 
 struct pipeline {
     struct pipeline_plan plan;

@@ -1,7 +1,7 @@
-#include "relay/feed.h"
+#include "pipeline/feed.h"
 
 #include "base/text.h"
-#include "relay/pipeline.h"
+#include "pipeline/pipeline.h"
 
 /* A commit that the server sends later than this is part of a backlog. */
 enum {

@@ -1,4 +1,4 @@
-#include "relay/pipeline_parts.h"
+#include "pipeline/pipeline_parts.h"
 
 /* What an event costs besides its bytes, here and in librdkafka. The sink has a copy of those. */
 enum {

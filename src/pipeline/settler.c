@@ -1,4 +1,4 @@
-#include "relay/settler.h"
+#include "pipeline/settler.h"
 
 #include "base/backoff.h"
 #include "base/clock.h"

@@ -2,7 +2,7 @@
  * calls come from one thread. */
 #pragma once
 
-#include "relay/ledger.h"
+#include "pipeline/ledger.h"
 
 struct settler;
 

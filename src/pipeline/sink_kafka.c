@@ -1,5 +1,5 @@
 #include "kafka/producer.h"
-#include "relay/sink.h"
+#include "pipeline/sink.h"
 
 struct kafka_sink {
     struct sink sink;

@@ -1,4 +1,4 @@
-#include "relay/chunks.h"
+#include "pipeline/chunks.h"
 
 char *chunks_query(const char *rows, const char *order)
 {

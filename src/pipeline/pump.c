@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/text.h"
-#include "relay/pipeline_parts.h"
+#include "pipeline/pipeline_parts.h"
 
 #include <poll.h>
 

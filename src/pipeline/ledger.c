@@ -1,4 +1,4 @@
-#include "relay/ledger.h"
+#include "pipeline/ledger.h"
 
 #include "db/sql.h"
 

@@ -3,7 +3,7 @@
  * `done_lsn` the number after the last chunk that is finished. */
 #pragma once
 
-#include "relay/source.h"
+#include "pipeline/source.h"
 
 struct table_plan {
     const struct outbox *outbox;

@@ -1,7 +1,7 @@
 /* The source that streams from a logical replication slot. */
 #pragma once
 
-#include "relay/feed.h"
+#include "pipeline/feed.h"
 
 /* Starts streaming on `replication`, which it borrows and which takes no statement from then on.
  * `db` is for reading the catalogue now. A slot in use fails it with SQLSTATE 55006. */

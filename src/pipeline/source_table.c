@@ -1,7 +1,7 @@
-#include "relay/source_table.h"
+#include "pipeline/source_table.h"
 
 #include "base/progress.h"
-#include "relay/pipeline.h"
+#include "pipeline/pipeline.h"
 
 struct table_source {
     struct source source;

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "relay/source.h"
+#include "pipeline/source.h"
 
 struct ledger {
     struct db *db;

@@ -1,4 +1,4 @@
-#include "relay/parcel.h"
+#include "pipeline/parcel.h"
 
 struct parcel *parcel_new(const struct slice *row, int column_count)
 {

@@ -5,7 +5,7 @@
  * It owns the acknowledgement window between them. All calls come from one thread. */
 #pragma once
 
-#include "relay/ledger.h"
+#include "pipeline/ledger.h"
 
 enum on_refusal {
     REFUSAL_PARKS,

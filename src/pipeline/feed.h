@@ -1,7 +1,7 @@
 /* Turns a slot's messages into the pipeline's transactions and events, however they were read. */
 #pragma once
 
-#include "relay/source.h"
+#include "pipeline/source.h"
 #include "replication/decoder.h"
 #include "replication/stream.h"
 

@@ -1,7 +1,7 @@
-#include "relay/source_spool.h"
+#include "pipeline/source_spool.h"
 
 #include "base/text.h"
-#include "relay/pipeline.h"
+#include "pipeline/pipeline.h"
 #include "replication/spool.h"
 
 enum {

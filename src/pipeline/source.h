@@ -2,7 +2,7 @@
 #pragma once
 
 #include "outbox/outbox.h"
-#include "relay/parcel.h"
+#include "pipeline/parcel.h"
 #include "replication/window.h"
 
 /* Events that are acknowledged or refused, and the position that holds once they are settled. */

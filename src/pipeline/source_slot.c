@@ -1,8 +1,8 @@
-#include "relay/source_slot.h"
+#include "pipeline/source_slot.h"
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "relay/pipeline.h"
+#include "pipeline/pipeline.h"
 #include "replication/slot.h"
 
 enum {

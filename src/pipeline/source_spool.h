@@ -4,7 +4,7 @@
  * unread. It holds the slot, and positions are recorded and confirmed through it. */
 #pragma once
 
-#include "relay/source_slot.h"
+#include "pipeline/source_slot.h"
 
 struct catch_up {
     lsn_t end_lsn; /* 0 where the relay should stream instead */
