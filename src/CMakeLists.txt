@@ -50,5 +50,8 @@ add_custom_command(
 target_sources(db PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/migration_files.c)
 
 add_executable(walpost main.c)
-target_link_libraries(walpost PRIVATE commands)
+# Each record is allocated on one of librdkafka's threads and freed on another, which is slow with
+# glibc's allocator. Debug builds leave allocation to the sanitizers.
+target_link_libraries(walpost PRIVATE commands
+                      $<$<CONFIG:Release>:-Wl,--push-state,--no-as-needed,-lmimalloc,--pop-state>)
 set_target_properties(walpost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -45,7 +45,7 @@ static const struct option relay_options[] = {
      "A stream that is silent for this long is restarted. It doubles while restarts bring no "
      "progress, since the server may be busy with one huge transaction.",
      .least = 3000},
-    {"buffer", OPTION_SIZE, FIELD(buffer_bytes), "24MB",
+    {"buffer", OPTION_SIZE, FIELD(buffer_bytes), "16MB",
      "Memory for events under way. Raise it for a distant broker.", .least = 64 * 1024LL,
      .most = 4LL << 30},
     {"catch_up", OPTION_SIZE, FIELD(catch_up_bytes), "256MB",
