@@ -17,10 +17,11 @@ EVENTS = [*range(12)]
 def relay_against(db, make_walpost, cleanup):
     """relay_against(*answers): relays EVENTS. Returns what the broker stored, and the log."""
 
-    def run(*answers, batch=2):
+    def run(*answers, batch=2, linger_ms=0):
         broker = cleanup.enter_context(closing(MockKafka(round_trip_ms=20)))
         broker.answer_writes_with(*answers)
-        walpost = make_walpost(db, broker).configure(kafka={"batch.num.messages": batch})
+        batching = {"batch.num.messages": batch, "linger.ms": linger_ms}
+        walpost = make_walpost(db, broker).configure(kafka=batching)
         walpost.run("init")
         insert_numbered(db, broker.topic, len(EVENTS))
         log = walpost.run("relay", "--until", "now").log
@@ -60,6 +61,7 @@ def test_success_without_an_offset_is_not_believed(relay_against):
 def test_passing_refusal_is_no_fault_of_the_events(relay_against, error):
     code = getattr(KafkaError, error)
 
-    stored, _ = relay_against(0, code, code, batch=len(EVENTS))
+    # Lingering keeps the events in one request. Unlike a broker, the mock would take a later one.
+    stored, _ = relay_against(0, code, code, batch=len(EVENTS), linger_ms=250)
 
     assert [*dict.fromkeys(stored)] == EVENTS

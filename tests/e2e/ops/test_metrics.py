@@ -101,7 +101,9 @@ def test_lag_grows_in_a_broker_outage_and_gauges_stand_still_in_a_database_one(d
         walpost = make_walpost(db, postgres={"url": db.url_for(port=proxy.port)})
         walpost.run("init")
         relay = Monitored(walpost, "relay")
-        insert_numbered(db, "orders", 1000, width=1000)
+        # The position may pass an open transaction's WAL, but not this first commit.
+        insert_numbered(db, "orders", 1)
+        insert_numbered(db, "orders", 999, width=1100)
         relay.wait_for_metric("walpost_lag_bytes", lambda lag: lag > 1_000_000)
         relay.wait_for_metric("walpost_lag_seconds", lambda lag: lag > 1)
         relay.wait_for_metric("walpost_outbox_pending", lambda count: count == 1000)

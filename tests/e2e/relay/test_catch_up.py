@@ -68,7 +68,9 @@ def test_until_ends_the_catch_up_there(plugin, walpost, db, kafka, topic):
 
 @pytest.mark.parametrize("mishap", ["copies ended", "sigterm", "kill"])
 def test_an_interrupted_catch_up_goes_on_where_it_was(plugin, mishap, walpost, db, kafka, topic):
-    walpost.configure(relay={"buffer": "1MB", "stop_timeout": "120s"}).run("init")
+    # With short stretches, some are still to be asked for when the mishap comes.
+    walpost.configure(relay={"buffer": "1MB", "catch_up": "6MB", "stop_timeout": "120s"})
+    walpost.run("init")
     total = fall_behind(db, topic, each=2000)
     # The row lock holds up marking, so the relay's buffer fills in the middle of the catch-up.
     with db.connect(autocommit=False) as application:
