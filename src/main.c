@@ -6,6 +6,7 @@
 #include <locale.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static const struct command *const commands[] = {
@@ -114,6 +115,8 @@ int main(int argc, char **argv)
     /* GLib converts flags and help text to the locale's character set. */
     (void)setlocale(LC_CTYPE, "C.UTF-8");
     (void)signal(SIGPIPE, SIG_IGN);
+    /* Huge pages would round each thread's heap and stack up to megabytes. */
+    (void)prctl(PR_SET_THP_DISABLE, 1UL, 0UL, 0UL, 0UL);
 
     if (argc == 2 && strcmp(argv[1], "--version") == 0) {
         (void)puts("walpost " WALPOST_VERSION);

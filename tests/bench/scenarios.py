@@ -1,4 +1,4 @@
-"""What is measured, in order. Sizes are chosen so that a whole run takes under 25 minutes."""
+"""What is measured, in order."""
 
 from bench.backlog import Backfill, Backlog, SharedBacklog
 from bench.contenders import (
