@@ -184,7 +184,8 @@ static const char *expand_macro(const char *text)
 bool cron_parse(const char *text, struct cron *cron, struct error *err)
 {
     g_autofree char *upper = g_strstrip(g_ascii_strup(text, -1));
-    g_auto(GStrv) words = g_regex_split_simple("\\s+", expand_macro(upper), G_REGEX_RAW, 0);
+    /* Only at blanks that were stripped from the ends, so that no field is empty. */
+    g_auto(GStrv) words = g_regex_split_simple("[ \t\r\n]+", expand_macro(upper), G_REGEX_RAW, 0);
     guint count = g_strv_length(words);
     if (count != 5 && count != 6)
         return FAIL(err, ERROR_CONFIG, "a schedule has five or six fields, not %u", count);

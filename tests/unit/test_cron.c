@@ -91,6 +91,7 @@ static void refuses_and_names_what_is_wrong(void **state G_GNUC_UNUSED)
         {"0 0 3 * * * 2026", "not 7"},
         {"@reboot", "five or six"},
         {"60 * * * * *", "no second"},
+        {"\v * * * * *", "no second"},
         {"0 0 24 * * *", "no hour"},
         {"0 0 99999999999999999999 * * *", "no hour"},
         {"0 0 5-3 * * *", "no hour"},
