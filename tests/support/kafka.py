@@ -1,5 +1,6 @@
 """Real Apache Kafka brokers, and a client that is independent of walpost."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -105,7 +106,9 @@ class Kafka:
         self.process.wait()
 
     def freeze(self):
+        """Returns once every thread has stopped, which is some time after the signal."""
         self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)

@@ -80,7 +80,9 @@ class Process:
         self.popen.wait()
 
     def freeze(self):
+        """Returns once every thread has stopped, which is some time after the signal."""
         self.popen.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.popen.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self):
         self.popen.send_signal(signal.SIGCONT)
