@@ -1,6 +1,5 @@
 """Real Apache Kafka brokers, and a client that is independent of walpost."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -16,7 +15,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from support.java import classpath
 from support.net import HOST, free_port
-from support.wait import TIMEOUT_S, wait_until
+from support.wait import TIMEOUT_S, stop_and_wait, wait_until
 
 # Start quickly and stay small. A benchmark passes flags of its own.
 CHEAP_JVM = ("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
@@ -106,9 +105,7 @@ class Kafka:
         self.process.wait()
 
     def freeze(self):
-        """Returns once every thread has stopped, which is some time after the signal."""
-        self.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        stop_and_wait(self.process)
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)

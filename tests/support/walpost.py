@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from support.paths import ROOT
-from support.wait import TIMEOUT_S, wait_until
+from support.wait import TIMEOUT_S, stop_and_wait, wait_until
 
 BINARY = Path(os.environ.get("TEST_BINARY") or ROOT / "build/dev/walpost").resolve()
 # For tests that measure memory, which a sanitizer inflates.
@@ -80,9 +80,7 @@ class Process:
         self.popen.wait()
 
     def freeze(self):
-        """Returns once every thread has stopped, which is some time after the signal."""
-        self.popen.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.popen.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        stop_and_wait(self.popen)
 
     def thaw(self):
         self.popen.send_signal(signal.SIGCONT)
