@@ -9,17 +9,17 @@
 #include <inttypes.h>
 
 struct rule {
-    enum side side;
+    enum half half;
     const struct table *table;
     const char *is_done; /* a condition on a row */
     const char *since;   /* the time from which its age counts */
     int64_t retention_ms;
 };
 
-struct metric *cleanup_deleted_metric(enum side side)
+struct metric *cleanup_deleted_metric(enum half half)
 {
     return metric_get(METRIC_COUNTER, "walpost_cleanup_rows_total", "Rows that clean-up deleted.",
-                      "table", side_name(side), NULL);
+                      "table", half_name(half), NULL);
 }
 
 /* Tells `walpost replay --since` that it cannot reach further back, and forgets the discarded
@@ -40,11 +40,11 @@ static bool apply(struct db *db, const struct rule *rule, GString *outcome, stru
         g_strdup_printf("now() - %" PRId64 " * interval '1 ms'", rule->retention_ms);
     g_autofree char *condition =
         g_strdup_printf("%s AND %s < %s", rule->is_done, rule->since, cut_off);
-    g_autofree char *note = rule->side == SIDE_OUTBOX ? note_cut_off(rule->table, cut_off) : NULL;
+    g_autofree char *note = rule->half == HALF_OUTBOX ? note_cut_off(rule->table, cut_off) : NULL;
     struct sweep sweep = {rule->table, condition, note};
-    bool ok = migration_check(db, side_name(rule->side), rule->table->sql_name, err) &&
+    bool ok = migration_check(db, half_name(rule->half), rule->table->sql_name, err) &&
               sweep_run(db, &sweep, err);
-    metric_add(cleanup_deleted_metric(rule->side), sweep.deleted);
+    metric_add(cleanup_deleted_metric(rule->half), sweep.deleted);
     g_string_append_printf(outcome, "deleted %" PRId64 " rows older than %s from %s%s",
                            sweep.deleted, duration_text(rule->retention_ms).text,
                            rule->table->sql_name,
@@ -77,7 +77,7 @@ static bool clean_outbox(struct db *db, const struct config *config, GString *ou
         g_string_append_printf(outcome, "left %s alone: %s", outbox->table->sql_name, reason);
         return true;
     }
-    struct rule rule = {SIDE_OUTBOX, outbox->table, outbox->is_sent,
+    struct rule rule = {HALF_OUTBOX, outbox->table, outbox->is_sent,
                         outbox_column(outbox, outbox->layout.time)->sql_name,
                         config->cleanup.outbox_retention_ms};
     return apply(db, &rule, outcome, err);
@@ -90,18 +90,18 @@ static bool clean_inbox(struct db *db, const struct config *config, GString *out
     if (!table)
         return false;
     /* A row that another poller marked has no time of processing. */
-    struct rule rule = {SIDE_INBOX, table, "is_processed", "coalesce(processed_at, received_at)",
+    struct rule rule = {HALF_INBOX, table, "is_processed", "coalesce(processed_at, received_at)",
                         config->cleanup.inbox_retention_ms};
     return apply(db, &rule, outcome, err);
 }
 
-bool cleanup_table(const struct config *config, enum side side, GString *outcome, struct error *err)
+bool cleanup_table(const struct config *config, enum half half, GString *outcome, struct error *err)
 {
     GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
     if (db) {
         db->keep_waiting = db_until_stop;
-        if ((side == SIDE_OUTBOX ? clean_outbox : clean_inbox)(db, config, outcome, err))
+        if ((half == HALF_OUTBOX ? clean_outbox : clean_inbox)(db, config, outcome, err))
             return true;
     }
-    return FAIL_PREFIX(err, "could not clean the %s", side_name(side));
+    return FAIL_PREFIX(err, "could not clean the %s", half_name(half));
 }

@@ -19,7 +19,7 @@ static bool sleep_until(int64_t due_s)
     return !stop_requested();
 }
 
-bool cleanup_on_schedule(const struct config *config, void *side, struct error *err)
+bool cleanup_on_schedule(const struct config *config, void *half, struct error *err)
 {
     struct cron cron;
     if (!cleanup_is_scheduled(&config->cleanup))
@@ -27,8 +27,8 @@ bool cleanup_on_schedule(const struct config *config, void *side, struct error *
     if (!cron_parse(config->cleanup.cron, &cron, err))
         return false;
     g_autoptr(GTimeZone) zone = cleanup_zone(&config->cleanup);
-    enum side table = *(enum side *)side;
-    const char *name = side_name(table);
+    enum half table = *(enum half *)half;
+    const char *name = half_name(table);
     metric_add(cleanup_deleted_metric(table), 0); /* so that the first run shows as a rise */
     struct metric *failed = metric_get(METRIC_COUNTER, "walpost_cleanup_failures_total",
                                        "Clean-up runs that failed.", "table", name, NULL);

@@ -11,22 +11,22 @@ static const GOptionEntry flags[] = {
     {0},
 };
 
-static bool choose_sides(const struct config *config, unsigned *sides, struct error *err)
+static bool choose_halves(const struct config *config, unsigned *halves, struct error *err)
 {
     if (only) {
-        *sides = g_str_equal(only, "inbox") ? SIDE_INBOX : SIDE_OUTBOX;
-        return g_str_equal(only, side_name(*sides)) ||
+        *halves = g_str_equal(only, "inbox") ? HALF_INBOX : HALF_OUTBOX;
+        return g_str_equal(only, half_name(*halves)) ||
                FAIL(err, ERROR_CONFIG, "--only takes outbox or inbox, not \"%s\"", only);
     }
     GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
-    *sides = sides_of(config, db);
+    *halves = halves_of(config, db);
     return db != NULL;
 }
 
-static bool clean(const struct config *config, enum side side, struct error *err)
+static bool clean(const struct config *config, enum half half, struct error *err)
 {
     g_autoptr(GString) outcome = g_string_new(NULL);
-    if (!cleanup_table(config, side, outcome, err))
+    if (!cleanup_table(config, half, outcome, err))
         return false;
     (void)puts(outcome->str);
     return true;
@@ -34,10 +34,10 @@ static bool clean(const struct config *config, enum side side, struct error *err
 
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
 {
-    unsigned sides = 0;
-    return choose_sides(config, &sides, err) &&
-           (!(sides & SIDE_OUTBOX) || clean(config, SIDE_OUTBOX, err)) &&
-           (!(sides & SIDE_INBOX) || clean(config, SIDE_INBOX, err));
+    unsigned halves = 0;
+    return choose_halves(config, &halves, err) &&
+           (!(halves & HALF_OUTBOX) || clean(config, HALF_OUTBOX, err)) &&
+           (!(halves & HALF_INBOX) || clean(config, HALF_INBOX, err));
 }
 
 const struct command cleanup_command = {

@@ -1,6 +1,6 @@
 #include "commands/command.h"
-#include "inbox/consumer.h"
-#include "inbox/processor.h"
+#include "inbox/consume/consumer.h"
+#include "inbox/process/processor.h"
 #include "service/service.h"
 
 static char *only, *until;
@@ -43,7 +43,7 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
         tasks[count++] = (struct task){consume, &options};
     if (processes)
         tasks[count++] = (struct task){processor_run, &options};
-    return service_serve(config, SIDE_INBOX, tasks, count, err);
+    return service_serve(config, HALF_INBOX, tasks, count, err);
 }
 
 const struct command inbox_command = {

@@ -2,7 +2,7 @@
 
 #include "base/supervisor.h"
 #include "commands/command.h"
-#include "inbox/processor.h"
+#include "inbox/process/processor.h"
 #include "service/service.h"
 
 static char *until;
@@ -40,8 +40,8 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
     const struct task tasks[] = {{run_relay, &work}, {processor_run, &work.processor}};
     if (config->relay.sink == SINK_HANDLERS)
         return processor_check(config, err) &&
-               service_serve(config, SIDE_OUTBOX | SIDE_INBOX, tasks, 2, err);
-    return service_serve(config, SIDE_OUTBOX, tasks, 1, err);
+               service_serve(config, HALF_OUTBOX | HALF_INBOX, tasks, 2, err);
+    return service_serve(config, HALF_OUTBOX, tasks, 1, err);
 }
 
 const struct command relay_command = {

@@ -1,4 +1,4 @@
-#include "inbox/reprocess.h"
+#include "inbox/process/reprocess.h"
 
 #include "base/text.h"
 #include "commands/command.h"

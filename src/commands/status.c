@@ -1,4 +1,4 @@
-#include "cleanup/sides.h"
+#include "cleanup/halves.h"
 #include "commands/command.h"
 #include "ops/status_report.h"
 
@@ -12,9 +12,9 @@ static const GOptionEntry flags[] = {
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
 {
     GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
-    unsigned sides = sides_of(config, db);
-    struct relay_status *relay = sides & SIDE_OUTBOX ? &(struct relay_status){0} : NULL;
-    struct inbox_status *inbox = sides & SIDE_INBOX ? &(struct inbox_status){0} : NULL;
+    unsigned halves = halves_of(config, db);
+    struct relay_status *relay = halves & HALF_OUTBOX ? &(struct relay_status){0} : NULL;
+    struct inbox_status *inbox = halves & HALF_INBOX ? &(struct inbox_status){0} : NULL;
     if (!db || (relay && !status_of_relay(db, config, relay, err)) ||
         (inbox && !status_of_inbox(db, config, inbox, err)))
         return false;

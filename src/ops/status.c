@@ -1,7 +1,7 @@
 #include "ops/status.h"
 
 #include "db/sql.h"
-#include "inbox/inbox.h"
+#include "inbox/store/inbox.h"
 #include "ops/lock.h"
 #include "outbox/names.h"
 #include "relay/continuity.h"
@@ -67,9 +67,11 @@ static bool count_events(struct db *db, const struct config *config, struct rela
     GUARD(outbox_free) struct outbox *outbox = readable ? outbox_load(db, config, err) : NULL;
     if (readable && (!outbox || !continuity_check_config(&status->state, outbox, err)))
         return false;
-    return tally_begin(db, err) && tally_rows(db, "walpost.parked", is_ours, &status->dead, err) &&
+    return row_count_begin(db, err) &&
+           row_count_read(db, "walpost.parked", is_ours, &status->dead, err) &&
            (!outbox || outbox->after_publish == AFTER_KEEP ||
-            tally_rows(db, outbox->table->sql_name, outbox->is_pending, &status->pending, err)) &&
+            row_count_read(db, outbox->table->sql_name, outbox->is_pending, &status->pending,
+                           err)) &&
            db_commit(db, err);
 }
 
@@ -96,7 +98,7 @@ static bool read_oldest(struct db *db, const struct inbox *inbox, struct inbox_s
         "SELECT extract(epoch FROM now() - min(received_at)) * 1000 FROM ("
         "(SELECT received_at FROM %1$s WHERE " INBOX_IS_FRESH " ORDER BY sequence LIMIT 1)"
         " UNION ALL (SELECT received_at FROM %1$s WHERE " INBOX_IS_RETRYING " LIMIT %2$d)) AS old",
-        inbox->name, TALLY_EXACT_MAX);
+        inbox->name, ROW_COUNT_EXACT_MAX);
     g_autoptr(PGresult) row = db_query(db, err, sql);
     if (row)
         status->oldest_ms = MAX(db_number(row, 0, 0), 0);
@@ -119,12 +121,12 @@ bool status_of_inbox(struct db *db, const struct config *config, struct inbox_st
         return false;
     g_strlcpy(status->table, inbox->name, sizeof status->table);
     g_autofree char *is_ours = g_strconcat("inbox = ", inbox->literal, NULL);
-    struct tally rejected;
-    if (!tally_begin(db, err) ||
-        !tally_rows(db, inbox->name, INBOX_IS_PENDING, &status->backlog, err) ||
-        !tally_rows(db, inbox->name, INBOX_IS_RETRYING, &status->retrying, err) ||
-        !tally_rows(db, inbox->name, INBOX_IS_DEAD, &status->dead, err) ||
-        !tally_rows(db, "walpost.inbox_rejected", is_ours, &rejected, err) ||
+    struct row_count rejected;
+    if (!row_count_begin(db, err) ||
+        !row_count_read(db, inbox->name, INBOX_IS_PENDING, &status->backlog, err) ||
+        !row_count_read(db, inbox->name, INBOX_IS_RETRYING, &status->retrying, err) ||
+        !row_count_read(db, inbox->name, INBOX_IS_DEAD, &status->dead, err) ||
+        !row_count_read(db, "walpost.inbox_rejected", is_ours, &rejected, err) ||
         !read_oldest(db, inbox, status, err))
         return false;
     status->dead.count += rejected.count;

@@ -2,7 +2,7 @@
  * process, and stays quick on large tables. */
 #pragma once
 
-#include "ops/tally.h"
+#include "db/row_count.h"
 #include "relay/state.h"
 
 struct relay_status {
@@ -18,14 +18,14 @@ struct relay_status {
     lsn_t replay_lsn;       /* the earliest that `replay --from` takes, or 0 */
     int64_t replay_ms;      /* how long ago that was; -1 where unknown */
     int64_t backfill_left;
-    struct tally pending, dead;
+    struct row_count pending, dead;
 };
 
 struct inbox_status {
     char table[272];
     bool locked; /* so the figures are unknown */
     struct error trouble;
-    struct tally backlog, retrying, dead;
+    struct row_count backlog, retrying, dead;
     int64_t oldest_ms; /* the age of the oldest pending row, or 0 */
 };
 

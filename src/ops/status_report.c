@@ -45,18 +45,18 @@ static void trouble_lines(GString *out, const struct error *trouble)
     line(out, "fix", "%s", trouble->hint);
 }
 
-static void tally_line(GString *out, const char *label, struct tally tally)
+static void count_line(GString *out, const char *label, struct row_count rows)
 {
     /* Statistics from before a backlog grew say nothing about its size. */
-    if (!tally.exact && tally.count == TALLY_EXACT_MAX + 1)
-        line(out, label, "over %d", TALLY_EXACT_MAX);
-    else if (tally.known)
-        line(out, label, "%s%" PRId64, tally.exact ? "" : "about ", tally.count);
+    if (!rows.exact && rows.count == ROW_COUNT_EXACT_MAX + 1)
+        line(out, label, "over %d", ROW_COUNT_EXACT_MAX);
+    else if (rows.known)
+        line(out, label, "%s%" PRId64, rows.exact ? "" : "about ", rows.count);
 }
 
-static void dead_line(GString *out, struct tally dead)
+static void dead_line(GString *out, struct row_count dead)
 {
-    tally_line(out, "dead letters", dead);
+    count_line(out, "dead letters", dead);
     g_string_append(out, dead.count > 0 ? "; see `walpost dead list`\n" : "\n");
 }
 
@@ -98,7 +98,7 @@ static void append_relay_text(GString *out, const struct relay_status *relay)
     }
     if (relay->backfill_left > 0)
         line(out, "backfill", "%" PRId64 " rows to go", relay->backfill_left);
-    tally_line(out, "pending rows", relay->pending);
+    count_line(out, "pending rows", relay->pending);
     dead_line(out, relay->dead);
 }
 
@@ -117,10 +117,10 @@ void status_append_text(GString *out, const struct relay_status *relay,
         line(out, "next", "%s",
              inbox->retrying.count > 0 ? "handlers fail; the rows' last_error says why"
                                        : "check that a process runs the handlers, and see its log");
-    tally_line(out, "backlog", inbox->backlog);
+    count_line(out, "backlog", inbox->backlog);
     if (inbox->backlog.count > 0)
         line(out, "oldest", "received %s ago", duration_text(inbox->oldest_ms).text);
-    tally_line(out, "retrying", inbox->retrying);
+    count_line(out, "retrying", inbox->retrying);
     dead_line(out, inbox->dead);
 }
 
@@ -151,9 +151,9 @@ static void seconds_member(GString *out, const char *name, int64_t ms)
         g_string_append_printf(out, ".%03d", (int)(ms % 1000));
 }
 
-static void tally_member(GString *out, const char *name, struct tally tally)
+static void count_member(GString *out, const char *name, struct row_count rows)
 {
-    number_member(out, name, tally.known ? tally.count : -1);
+    number_member(out, name, rows.known ? rows.count : -1);
 }
 
 static void append_relay_json(GString *out, const struct relay_status *relay)
@@ -176,8 +176,8 @@ static void append_relay_json(GString *out, const struct relay_status *relay)
     text_member(out, "replay_lsn", relay->replay_lsn ? lsn_text(relay->replay_lsn).text : "");
     seconds_member(out, "replay_seconds", relay->replay_ms);
     number_member(out, "backfill", relay->backfill_left);
-    tally_member(out, "pending", relay->pending);
-    tally_member(out, "dead", relay->dead);
+    count_member(out, "pending", relay->pending);
+    count_member(out, "dead", relay->dead);
     g_string_append_c(out, '}');
 }
 
@@ -187,10 +187,10 @@ static void append_inbox_json(GString *out, const struct inbox_status *inbox)
     text_member(out, "state", inbox_verdict(inbox));
     text_member(out, "cause", inbox->locked ? inbox->trouble.text : "");
     text_member(out, "table", inbox->table);
-    tally_member(out, "backlog", inbox->backlog);
+    count_member(out, "backlog", inbox->backlog);
     seconds_member(out, "oldest_seconds", inbox->backlog.count > 0 ? inbox->oldest_ms : -1);
-    tally_member(out, "retrying", inbox->retrying);
-    tally_member(out, "dead", inbox->dead);
+    count_member(out, "retrying", inbox->retrying);
+    count_member(out, "dead", inbox->dead);
     g_string_append_c(out, '}');
 }
 

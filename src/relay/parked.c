@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 #include "db/sql.h"
-#include "pipeline/chunks.h"
-#include "pipeline/pipeline.h"
-#include "pipeline/source_table.h"
-#include "relay/site.h"
+#include "publish/chunks.h"
+#include "publish/publisher.h"
+#include "publish/source_table.h"
+#include "relay/session.h"
 
 static char *chunks_of_parked(const char *slot, char *const *ids)
 {
@@ -42,14 +42,14 @@ static char *rows_query(const struct outbox *outbox)
     return g_string_free(sql, FALSE);
 }
 
-/* The ledger then parks the refused ones again: over their old entry, if they have an id. */
-static bool unpark(void *outbox, struct db *db, const struct batch *batch, struct error *err)
+/* The checkpoint then parks the refused ones again: over their old entry, if they have an id. */
+static bool unpark(void *outbox, struct db *db, const struct checkpoint *batch, struct error *err)
 {
     g_autoptr(GString) numbers = g_string_new("{}");
     for (size_t i = 0; i < batch->count; i++) {
-        const struct parcel *parcel = batch->parcels[i];
-        if (!parcel->refusal || !parcel->row[((struct outbox *)outbox)->layout.id].data)
-            sql_array_add(numbers, slice_of(number_text(parcel->tag).text));
+        const struct pending_event *pending = batch->events[i];
+        if (!pending->refusal || !pending->row[((struct outbox *)outbox)->layout.id].data)
+            sql_array_add(numbers, slice_of(number_text(pending->tag).text));
     }
     return db_exec(db, err, "DELETE FROM walpost.parked WHERE number = ANY ($1)", numbers->str);
 }
@@ -57,21 +57,23 @@ static bool unpark(void *outbox, struct db *db, const struct batch *batch, struc
 bool parked_retry(const struct config *config, char *const *ids, struct parked_outcome *outcome,
                   struct error *err)
 {
-    GUARD(site_close) struct site *site = site_open(config, err);
-    if (!site || !site_load(site, err))
+    GUARD(session_close) struct session *session = session_open(config, err);
+    if (!session || !session_load(session, err))
         return false;
-    g_autofree char *chunks = chunks_of_parked(site->state.name, ids);
-    g_autofree char *rows = rows_query(site->outbox);
-    struct table_plan table = {site->outbox, "retry", chunks, rows, {0}, unpark, site->outbox};
+    g_autofree char *chunks = chunks_of_parked(session->state.name, ids);
+    g_autofree char *rows = rows_query(session->outbox);
+    struct table_plan table = {session->outbox, "retry",        chunks, rows, {0},
+                               unpark,          session->outbox};
     GUARD(source_close) struct source *source = source_table_open(&table, db_until_stop, NULL, err);
     if (!source)
         return false;
-    struct pipeline_plan plan = {site->outbox, {site->db, site->outbox, site->state.name}};
-    GUARD(pipeline_free) struct pipeline *pipeline = pipeline_new(&plan, err);
-    if (!pipeline || !pipeline_run(pipeline, source, err))
+    struct publisher_plan plan = {session->outbox,
+                                  {session->db, session->outbox, session->state.name}};
+    GUARD(publisher_free) struct publisher *publisher = publisher_new(&plan, err);
+    if (!publisher || !publisher_run(publisher, source, err))
         return false;
-    struct tally tally = pipeline_tally(pipeline);
-    *outcome = (struct parked_outcome){tally.published, tally.refused};
+    struct publish_counts counts = publisher_counts(publisher);
+    *outcome = (struct parked_outcome){counts.published, counts.refused};
     return true;
 }
 

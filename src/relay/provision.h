@@ -6,25 +6,26 @@
  * now, and some may be published twice. */
 #pragma once
 
-#include "relay/site.h"
+#include "relay/session.h"
 
 /* Keeps other processes from provisioning this slot, until provision_unlock() or the end of the
- * site. Read the state again after it. */
-MUST_CHECK bool provision_lock(struct site *site, struct error *err);
-MUST_CHECK bool provision_unlock(struct site *site, struct error *err);
+ * session. Read the state again after it. */
+MUST_CHECK bool provision_lock(struct session *session, struct error *err);
+MUST_CHECK bool provision_unlock(struct session *session, struct error *err);
 
 /* Starts the relay's record anew. `publication` is NULL for wal2json. */
-MUST_CHECK bool provision_record(struct site *site, const char *plugin, const char *publication,
-                                 enum backfill owed, bool adopted, struct error *err);
+MUST_CHECK bool provision_record(struct session *session, const char *plugin,
+                                 const char *publication, enum backfill owed, bool adopted,
+                                 struct error *err);
 
 /* Does what the record owes, and the replay slot with it. `*listed` counts the rows. */
-MUST_CHECK bool provision_slot(struct site *site, int64_t *listed, struct error *err);
+MUST_CHECK bool provision_slot(struct session *session, int64_t *listed, struct error *err);
 
 /* Replaces the slot after a gap, and logs what may be lost. */
-MUST_CHECK bool provision_heal(struct site *site, enum backfill rows, struct error *err);
+MUST_CHECK bool provision_heal(struct session *session, enum backfill rows, struct error *err);
 
 /* Adds rows to the backlog of a sound slot. */
-MUST_CHECK bool provision_list(struct site *site, enum backfill rows, struct error *err);
+MUST_CHECK bool provision_list(struct session *session, enum backfill rows, struct error *err);
 
 /* The statement that lists `rows` for the slot if its record owes a listing, as a new string. */
 char *provision_list_sql(const struct outbox *outbox, const char *slot, enum backfill rows);

@@ -1,25 +1,25 @@
-/* Everything up to the moment at which this process may stream. flow.c does the rest. */
+/* Everything up to the moment at which this process may stream. streaming.c does the rest. */
 #include "relay/relay.h"
 
 #include "base/stop.h"
 #include "base/text.h"
 #include "outbox/encoder.h"
-#include "relay/flow.h"
 #include "relay/preflight.h"
 #include "relay/provision.h"
+#include "relay/streaming.h"
 
 enum {
     STANDBY_POLL_MS = 400,
     POLLS_A_CHECK = 5, /* of the record, which costs more than a look at the slot */
 };
 
-static bool check_setup(struct site *site, struct error *err)
+static bool check_setup(struct session *session, struct error *err)
 {
-    if (!site_load(site, err))
+    if (!session_load(session, err))
         return false;
-    GUARD(encoder_free) struct encoder *encoder = encoder_new(site->outbox, err);
-    return encoder && site_connect(site, err) && preflight_asynchronous(site->db, err) &&
-           preflight_privileges(site->db, site->outbox, err);
+    GUARD(encoder_free) struct encoder *encoder = encoder_new(session->outbox, err);
+    return encoder && session_connect(session, err) && preflight_asynchronous(session->db, err) &&
+           preflight_privileges(session->db, session->outbox, err);
 }
 
 static bool is_past_the_end(const struct relay_job *job, const struct state *state)
@@ -29,11 +29,11 @@ static bool is_past_the_end(const struct relay_job *job, const struct state *sta
 }
 
 /* Returns when the slot is free, the holder has done this job's work, or a stop is requested. */
-static bool stand_by(struct relay_job *job, struct site *site, struct health *health,
+static bool stand_by(struct relay_job *job, struct session *session, struct health *health,
                      struct error *err)
 {
-    const struct state *state = &site->state;
-    g_clear_pointer(&site->replication, db_close);
+    const struct state *state = &session->state;
+    g_clear_pointer(&session->replication, db_close);
     for (int polls = 1; state->slot.holder && !is_past_the_end(job, state); polls++) {
         /* The holder may be the last session's own walsender, on its way out. */
         if (job->recovering && polls == 8) {
@@ -50,8 +50,8 @@ static bool stand_by(struct relay_job *job, struct site *site, struct health *he
         if (!stop_sleep_ms(polls == 1 ? STANDBY_POLL_MS / 4 : STANDBY_POLL_MS))
             return true;
         bool checks = job->until_lsn || polls % POLLS_A_CHECK == 0;
-        if (!(checks ? site_reread(site, err)
-                     : state_read_slot(site->db, state->name, &site->state.slot, err)))
+        if (!(checks ? session_reread(session, err)
+                     : state_read_slot(session->db, state->name, &session->state.slot, err)))
             return false;
         if (checks && state->slot.holder && continuity_is_overtaken(state)) {
             error_set(err, ERROR_OPERATOR,
@@ -65,17 +65,17 @@ static bool stand_by(struct relay_job *job, struct site *site, struct health *he
     return true;
 }
 
-static bool mend(struct relay_job *job, struct site *site, struct error *err)
+static bool mend(struct relay_job *job, struct session *session, struct error *err)
 {
     int64_t listed = 0;
-    bool whole = continuity_check(&site->state, &site->history, err);
+    bool whole = continuity_check(&session->state, &session->history, err);
     if (whole && !job->gap_seen)
-        return !*site->state.owed || provision_slot(site, &listed, err);
+        return !*session->state.owed || provision_slot(session, &listed, err);
     if (!job->heals)
         return false;
     if (!whole)
         log_warning("%s", err->text);
-    if (!provision_heal(site, job->rows, err))
+    if (!provision_heal(session, job->rows, err))
         return false;
     job->healed = true;
     job->gap_seen = job->relists = false;
@@ -83,27 +83,29 @@ static bool mend(struct relay_job *job, struct site *site, struct error *err)
 }
 
 /* Leaves a slot that is sound and owes nothing, or one that another process has taken meanwhile. */
-static bool prepare_slot(struct relay_job *job, struct site *site, struct error *err)
+static bool prepare_slot(struct relay_job *job, struct session *session, struct error *err)
 {
-    if (!*site->state.owed && !job->gap_seen && continuity_check(&site->state, &site->history, err))
+    if (!*session->state.owed && !job->gap_seen &&
+        continuity_check(&session->state, &session->history, err))
         return true;
-    return provision_lock(site, err) && site_reread(site, err) &&
-           (site->state.slot.holder || mend(job, site, err)) && provision_unlock(site, err);
+    return provision_lock(session, err) && session_reread(session, err) &&
+           (session->state.slot.holder || mend(job, session, err)) &&
+           provision_unlock(session, err);
 }
 
 /* The stream's own complaint about a gap, such as a missing publication, says less than this. */
 static void explain_failure(struct relay_job *job, struct error *err)
 {
     struct error gap;
-    GUARD(site_close) struct site *site = site_open(job->config, &gap);
-    if (!site || !site_reread(site, &gap))
+    GUARD(session_close) struct session *session = session_open(job->config, &gap);
+    if (!session || !session_reread(session, &gap))
         return;
-    if (!continuity_check(&site->state, NULL, &gap)) {
+    if (!continuity_check(&session->state, NULL, &gap)) {
         *err = gap;
     } else if (err->kind == ERROR_GAP || strcmp(err->sqlstate, "42704") == 0) {
         /* A slot can never get past WAL from before its publication was made. */
         err->kind = ERROR_GAP;
-        continuity_explain(site->state.position.done_lsn, err);
+        continuity_explain(session->state.position.done_lsn, err);
         job->gap_seen = true;
     }
 }
@@ -111,38 +113,38 @@ static void explain_failure(struct relay_job *job, struct error *err)
 static void remember_drift(const struct config *config)
 {
     struct error trouble;
-    GUARD(site_close) struct site *site = site_open(config, &trouble);
-    if (site && site_reread(site, &trouble) && *site->state.drift &&
-        !state_note_gap(site->db, site->state.name, &trouble))
+    GUARD(session_close) struct session *session = session_open(config, &trouble);
+    if (session && session_reread(session, &trouble) && *session->state.drift &&
+        !state_note_gap(session->db, session->state.name, &trouble))
         log_failure(LOG_WARNING, &trouble);
 }
 
 /* A promoted server's WAL can end before the point that the old one named. */
-static bool fix_end(struct relay_job *job, struct site *site, struct error *err)
+static bool fix_end(struct relay_job *job, struct session *session, struct error *err)
 {
     lsn_t now = 0;
-    if (!state_now(site->db, &now, err))
+    if (!state_now(session->db, &now, err))
         return false;
     job->until_lsn = job->until_lsn ? MIN(job->until_lsn, now) : now;
     return true;
 }
 
-static bool take_slot(struct relay_job *job, struct site *site, struct health *health, bool *done,
-                      struct error *err)
+static bool take_slot(struct relay_job *job, struct session *session, struct health *health,
+                      bool *done, struct error *err)
 {
-    if (!check_setup(site, err) || (job->until_now && !fix_end(job, site, err)) ||
-        (!site->state.slot.holder && !prepare_slot(job, site, err)))
+    if (!check_setup(session, err) || (job->until_now && !fix_end(job, session, err)) ||
+        (!session->state.slot.holder && !prepare_slot(job, session, err)))
         return false;
-    if (site->state.slot.holder) {
-        bool ok = stand_by(job, site, health, err);
-        *done = site->state.slot.holder != 0;
+    if (session->state.slot.holder) {
+        bool ok = stand_by(job, session, health, err);
+        *done = session->state.slot.holder != 0;
         return ok;
     }
-    if (job->relists && !provision_list(site, job->rows, err))
+    if (job->relists && !provision_list(session, job->rows, err))
         return false;
     job->relists = false;
     job->starts_again = false;
-    if (flow_run(job, site, health, err)) {
+    if (streaming_run(job, session, health, err)) {
         *done = !job->starts_again;
         return true;
     }
@@ -157,8 +159,8 @@ bool relay_session(void *pointer, struct health *health, struct error *err)
     bool ok = true;
     /* A standby looks at everything afresh before it takes over. */
     for (bool done = false; ok && !done;) {
-        GUARD(site_close) struct site *site = site_open(job->config, err);
-        ok = site && take_slot(job, site, health, &done, err);
+        GUARD(session_close) struct session *session = session_open(job->config, err);
+        ok = session && take_slot(job, session, health, &done, err);
     }
     if (!ok && (err->kind == ERROR_GAP || err->kind == ERROR_OPERATOR))
         remember_drift(job->config);
@@ -181,10 +183,10 @@ static bool recover_once(struct relay_job *job, struct error *err)
 
 static bool rows_have_a_status(const struct config *config, bool *has, struct error *err)
 {
-    GUARD(site_close) struct site *site = site_open(config, err);
-    if (!site || !site_load(site, err))
+    GUARD(session_close) struct session *session = session_open(config, err);
+    if (!session || !session_load(session, err))
         return false;
-    *has = site->outbox->after_publish != AFTER_KEEP;
+    *has = session->outbox->after_publish != AFTER_KEEP;
     return true;
 }
 

@@ -5,21 +5,21 @@
 #include "base/text.h"
 #include "db/moment.h"
 #include "db/sql.h"
-#include "pipeline/chunks.h"
-#include "pipeline/pipeline.h"
-#include "pipeline/source_slot.h"
-#include "pipeline/source_table.h"
+#include "publish/chunks.h"
+#include "publish/publisher.h"
+#include "publish/source_slot.h"
+#include "publish/source_table.h"
 #include "relay/preflight.h"
-#include "relay/site.h"
+#include "relay/session.h"
 
 #include <stdio.h>
 
 struct run {
     struct replay *replay;
-    struct site *site;
+    struct session *session;
     char slot[64];
     struct source *source;
-    struct pipeline *pipeline;
+    struct publisher *publisher;
     struct progress progress;
 };
 
@@ -61,29 +61,29 @@ static bool choose(void *pointer, const struct event *event, struct record *reco
 static bool tend_stream(void *pointer, struct error *err)
 {
     struct run *run = pointer;
-    progress_show(&run->progress, pipeline_tally(run->pipeline).published);
-    return db_check(run->site->db, err) && source_slot_tend(run->source, err);
+    progress_show(&run->progress, publisher_counts(run->publisher).published);
+    return db_check(run->session->db, err) && source_slot_tend(run->source, err);
 }
 
 /* A temporary slot ends with its connection, however this process ends. */
 static bool copy_slot(struct run *run, struct slot *copy, struct error *err)
 {
-    struct site *site = run->site;
-    struct slot trail;
-    if (!state_read_slot(site->db, site->names.replay_slot, &trail, err))
+    struct session *session = run->session;
+    struct slot replay_slot;
+    if (!state_read_slot(session->db, session->names.replay_slot, &replay_slot, err))
         return false;
-    bool trails = trail.exists && !trail.invalidated;
-    if (!trails && (!site->state.slot.exists || site->state.slot.invalidated)) {
+    bool trails = replay_slot.exists && !replay_slot.invalidated;
+    if (!trails && (!session->state.slot.exists || session->state.slot.invalidated)) {
         error_set(err, ERROR_FAILED, "no slot is left to replay from");
         return FAIL_HINT(err, "`walpost replay --since` reads the table instead");
     }
     g_snprintf(run->slot, sizeof run->slot, "walpost_replaying_%d",
-               PQbackendPID(site->replication->conn));
+               PQbackendPID(session->replication->conn));
     g_autofree char *sql =
         g_strdup_printf("SELECT pg_copy_logical_replication_slot('%s', '%s', true)",
-                        trails ? site->names.replay_slot : site->names.slot, run->slot);
-    return preflight_free_slots(site->db, 1, err) && db_exec(site->replication, err, sql) &&
-           state_read_slot(site->db, run->slot, copy, err);
+                        trails ? session->names.replay_slot : session->names.slot, run->slot);
+    return preflight_free_slots(session->db, 1, err) && db_exec(session->replication, err, sql) &&
+           state_read_slot(session->db, run->slot, copy, err);
 }
 
 /* What the slot did not pass on to the relay, it does not pass on to a replay either. */
@@ -102,12 +102,12 @@ static void note_blindness(const struct state *state, struct replay *replay)
 
 static struct source *open_wal(struct run *run, struct error *err)
 {
-    struct site *site = run->site;
+    struct session *session = run->session;
     const struct replay *replay = run->replay;
     struct slot copy;
     lsn_t now = 0;
-    if (!site_connect(site, err) || !preflight_asynchronous(site->db, err) ||
-        !state_now(site->db, &now, err) || !copy_slot(run, &copy, err))
+    if (!session_connect(session, err) || !preflight_asynchronous(session->db, err) ||
+        !state_now(session->db, &now, err) || !copy_slot(run, &copy, err))
         return NULL;
     if (replay->from_lsn > now) {
         error_set(err, ERROR_FAILED, "%s lies in the future: the WAL ends at %s",
@@ -122,25 +122,25 @@ static struct source *open_wal(struct run *run, struct error *err)
                         "replay.max_wal say how much is kept");
         return NULL;
     }
-    note_blindness(&site->state, run->replay);
-    struct slot_plan plan = {site->outbox,     run->slot,
-                             copy.plugin,      site->state.publication,
+    note_blindness(&session->state, run->replay);
+    struct slot_plan plan = {session->outbox,  run->slot,
+                             copy.plugin,      session->state.publication,
                              replay->from_lsn, replay->to_lsn ? MIN(replay->to_lsn, now) : now,
                              G_MAXINT};
-    return source_slot_open(site->replication, site->db, &plan, err);
+    return source_slot_open(session->replication, session->db, &plan, err);
 }
 
-static bool check_reach(const struct site *site, const char *since, struct error *err)
+static bool check_reach(const struct session *session, const char *since, struct error *err)
 {
-    const char *table = site->outbox->table->sql_name;
-    if (site->outbox->after_publish == AFTER_DELETE) {
+    const char *table = session->outbox->table->sql_name;
+    if (session->outbox->after_publish == AFTER_DELETE) {
         error_set(err, ERROR_FAILED, "%s keeps no published row: relay.after_publish is delete",
                   table);
         return FAIL_HINT(err, "`walpost replay --from` reads the WAL instead");
     }
     g_autoptr(PGresult) swept = db_query(
-        site->db, err, "SELECT before FROM walpost.swept WHERE outbox = $1 AND before > $2", table,
-        since);
+        session->db, err, "SELECT before FROM walpost.swept WHERE outbox = $1 AND before > $2",
+        table, since);
     if (!swept || PQntuples(swept) == 0)
         return swept != NULL;
     error_set(err, ERROR_FAILED, "cannot replay since %s: after clean-up, %s reaches back to %s",
@@ -150,8 +150,8 @@ static bool check_reach(const struct site *site, const char *since, struct error
 
 static char *rows_by_time(const struct run *run, struct error *err)
 {
-    struct site *site = run->site;
-    const struct outbox *outbox = site->outbox;
+    struct session *session = run->session;
+    const struct outbox *outbox = session->outbox;
     const struct column *time =
         outbox->layout.time < 0 ? NULL : outbox_column(outbox, outbox->layout.time);
     if (!time || (time->type != TYPE_TIMESTAMPTZ && time->type != TYPE_TIMESTAMP &&
@@ -160,9 +160,9 @@ static char *rows_by_time(const struct run *run, struct error *err)
         return NULL;
     }
     const char *end = run->replay->before ? run->replay->before : "infinity";
-    g_autofree char *since = moment_parse(site->db, "--since", run->replay->since, err);
-    g_autofree char *before = since ? moment_parse(site->db, "--before", end, err) : NULL;
-    if (!before || !check_reach(site, since, err))
+    g_autofree char *since = moment_parse(session->db, "--since", run->replay->since, err);
+    g_autofree char *before = since ? moment_parse(session->db, "--before", end, err) : NULL;
+    if (!before || !check_reach(session, since, err))
         return NULL;
     return g_strdup_printf("o.%1$s >= '%2$s'::timestamptz AND o.%1$s < '%3$s'::timestamptz",
                            time->sql_name, since, before);
@@ -170,7 +170,7 @@ static char *rows_by_time(const struct run *run, struct error *err)
 
 static char *rows_by_id(const struct run *run, struct error *err)
 {
-    const struct outbox *outbox = run->site->outbox;
+    const struct outbox *outbox = run->session->outbox;
     const struct column *id = outbox_column(outbox, outbox->layout.id);
     const char *table = outbox->table->sql_name;
     g_autoptr(GString) ids = g_string_new("{}");
@@ -180,7 +180,7 @@ static char *rows_by_id(const struct run *run, struct error *err)
         g_strdup_printf("SELECT string_agg(given::text, ', ') FROM unnest($1::%s[]) given"
                         " WHERE NOT EXISTS (SELECT FROM %s o WHERE o.%s = given)",
                         id->sql_type, table, id->sql_name);
-    g_autoptr(PGresult) absent = db_query(run->site->db, err, sql, ids->str);
+    g_autoptr(PGresult) absent = db_query(run->session->db, err, sql, ids->str);
     if (!absent) {
         if (g_str_has_prefix(err->sqlstate, "22"))
             err->kind = ERROR_CONFIG;
@@ -199,7 +199,7 @@ static char *rows_by_id(const struct run *run, struct error *err)
 
 static struct source *open_table(struct run *run, struct error *err)
 {
-    const struct outbox *outbox = run->site->outbox;
+    const struct outbox *outbox = run->session->outbox;
     g_autofree char *condition = run->replay->since ? rows_by_time(run, err) : rows_by_id(run, err);
     if (!condition)
         return NULL;
@@ -211,32 +211,32 @@ static struct source *open_table(struct run *run, struct error *err)
 
 bool replay_run(const struct config *config, struct replay *replay, struct error *err)
 {
-    GUARD(site_close) struct site *site = site_open(config, err);
-    if (!site || !site_load(site, err))
+    GUARD(session_close) struct session *session = session_open(config, err);
+    if (!session || !session_load(session, err))
         return false;
-    struct run run = {replay, site, .progress = {.what = "replay"}};
+    struct run run = {replay, session, .progress = {.what = "replay"}};
     GUARD(source_close)
     struct source *source = replay->from_wal ? open_wal(&run, err) : open_table(&run, err);
-    struct pipeline_plan plan = {site->outbox,
-                                 .on_refusal = REFUSAL_IS_LOGGED,
-                                 .dry_run = replay->dry_run,
-                                 .choose = choose,
-                                 .tend = replay->from_wal ? tend_stream : NULL,
-                                 .context = &run};
-    GUARD(pipeline_free) struct pipeline *pipeline = source ? pipeline_new(&plan, err) : NULL;
-    if (!pipeline)
+    struct publisher_plan plan = {session->outbox,
+                                  .on_refusal = REFUSAL_IS_LOGGED,
+                                  .dry_run = replay->dry_run,
+                                  .choose = choose,
+                                  .tend = replay->from_wal ? tend_stream : NULL,
+                                  .context = &run};
+    GUARD(publisher_free) struct publisher *publisher = source ? publisher_new(&plan, err) : NULL;
+    if (!publisher)
         return false;
     run.source = source;
-    run.pipeline = pipeline;
-    bool ok = pipeline_run(pipeline, source, err);
+    run.publisher = publisher;
+    bool ok = publisher_run(publisher, source, err);
     progress_end(&run.progress);
-    replay->published = pipeline_tally(pipeline).published;
-    replay->refused = pipeline_tally(pipeline).refused;
+    replay->published = publisher_counts(publisher).published;
+    replay->refused = publisher_counts(publisher).refused;
 
     /* Waits until the server has dropped the copy, so that none is seen after a replay. */
-    g_clear_pointer(&site->replication, db_close);
+    g_clear_pointer(&session->replication, db_close);
     struct error ignored;
-    if (*run.slot && !state_drop_slot(site->db, run.slot, &ignored))
+    if (*run.slot && !state_drop_slot(session->db, run.slot, &ignored))
         log_debug("%s", ignored.text);
     return ok && (!stop_requested() || FAIL(err, ERROR_FAILED, "stopped after %s events",
                                             number_text(replay->published).text));

@@ -2,7 +2,7 @@
 
 #include "base/metrics.h"
 #include "base/stop.h"
-#include "cleanup/sides.h"
+#include "cleanup/halves.h"
 #include "ops/status.h"
 
 #include <math.h>
@@ -12,12 +12,12 @@ static void set(const char *name, const char *help, double value)
     metric_set(metric_get(METRIC_GAUGE, name, help, NULL), value);
 }
 
-static double value_of(struct tally tally)
+static double value_of(struct row_count rows)
 {
-    return tally.known ? (double)tally.count : NAN;
+    return rows.known ? (double)rows.count : NAN;
 }
 
-static void set_dead(const char *table, struct tally dead)
+static void set_dead(const char *table, struct row_count dead)
 {
     metric_set(metric_get(METRIC_GAUGE, "walpost_dead_letters",
                           "Events that wait for `walpost dead retry` or `discard`.", "table", table,
@@ -66,19 +66,19 @@ static bool sample_inbox(struct db *db, const struct config *config, struct erro
 }
 
 /* Returns at the first failure, or on a stop. */
-static void sample_on(struct db *db, const struct config *config, unsigned sides,
+static void sample_on(struct db *db, const struct config *config, unsigned halves,
                       struct metric *sampled_at, struct error *err)
 {
     db->keep_waiting = db_until_stop;
-    while ((!(sides & SIDE_OUTBOX) || sample_relay(db, config, err)) &&
-           (!(sides & SIDE_INBOX) || sample_inbox(db, config, err))) {
+    while ((!(halves & HALF_OUTBOX) || sample_relay(db, config, err)) &&
+           (!(halves & HALF_INBOX) || sample_inbox(db, config, err))) {
         metric_set(sampled_at, (double)g_get_real_time() / G_USEC_PER_SEC);
         if (!stop_sleep_ms(config->http.sample_interval_ms))
             return;
     }
 }
 
-bool sampler_run(const struct config *config, void *sides, struct error *err)
+bool sampler_run(const struct config *config, void *halves, struct error *err)
 {
     struct metric *sampled_at = metric_get(METRIC_GAUGE, "walpost_sample_timestamp_seconds",
                                            "When the database's gauges were last read.", NULL);
@@ -86,7 +86,7 @@ bool sampler_run(const struct config *config, void *sides, struct error *err)
     do {
         GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
         if (db)
-            sample_on(db, config, *(unsigned *)sides, sampled_at, err);
+            sample_on(db, config, *(unsigned *)halves, sampled_at, err);
         if (stop_requested())
             break;
         /* An outage is for the parts that do the work to report. */

@@ -1,12 +1,12 @@
 #include "service/service.h"
 
 #include "base/stop.h"
+#include "base/thread.h"
 #include "cleanup/cleanup.h"
 #include "service/http.h"
 #include "service/sampler.h"
 
 #include <event2/event.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -20,7 +20,7 @@ struct service {
 struct runner {
     struct service *service;
     const struct task *task;
-    pthread_t thread;
+    GThread *thread;
 };
 
 static void *run_task(void *pointer)
@@ -73,8 +73,7 @@ static bool run(const struct config *config, bool listens, const struct task *ta
         service.working += !tasks[i].background;
     for (size_t i = 0; i < count; i++) {
         runners[i] = (struct runner){&service, &tasks[i]};
-        if (pthread_create(&runners[i].thread, NULL, run_task, &runners[i]) != 0)
-            g_error("could not start a thread");
+        runners[i].thread = thread_start("task", run_task, &runners[i]);
     }
     event_base_dispatch(loop);
 
@@ -85,7 +84,7 @@ static bool run(const struct config *config, bool listens, const struct task *ta
         evhttp_free(server);
     event_base_free(loop);
     for (size_t i = 0; i < count; i++)
-        pthread_join(runners[i].thread, NULL);
+        g_thread_join(runners[i].thread);
     return !service.failed;
 }
 
@@ -95,17 +94,17 @@ bool service_run(const struct config *config, const struct task *tasks, size_t c
     return run(config, false, tasks, count, err);
 }
 
-bool service_serve(const struct config *config, unsigned sides, const struct task *tasks,
+bool service_serve(const struct config *config, unsigned halves, const struct task *tasks,
                    size_t count, struct error *err)
 {
-    enum side each[] = {SIDE_OUTBOX, SIDE_INBOX};
+    enum half each[] = {HALF_OUTBOX, HALF_INBOX};
     g_autofree struct task *all = g_new(struct task, count + G_N_ELEMENTS(each) + 1);
     memcpy(all, tasks, count * sizeof *all);
     for (size_t i = 0; i < G_N_ELEMENTS(each); i++) {
-        if (sides & each[i])
+        if (halves & each[i])
             all[count++] = (struct task){cleanup_on_schedule, &each[i], .background = true};
     }
     if (config->http.listen)
-        all[count++] = (struct task){sampler_run, &sides, .background = true};
+        all[count++] = (struct task){sampler_run, &halves, .background = true};
     return run(config, config->http.listen != NULL, all, count, err);
 }

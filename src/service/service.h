@@ -1,7 +1,7 @@
 /* Runs a command's long jobs, each on a thread of its own, while the main thread takes signals. */
 #pragma once
 
-#include "cleanup/sides.h"
+#include "cleanup/halves.h"
 
 struct task {
     /* Returns when its work is done, or soon after a stop is requested (base/stop.h). */
@@ -17,6 +17,6 @@ MUST_CHECK bool service_run(const struct config *config, const struct task *task
                             struct error *err);
 
 /* The same for a server: it also answers on http.listen, and measures and cleans the tables of
- * `sides`, a set of enum side. */
-MUST_CHECK bool service_serve(const struct config *config, unsigned sides, const struct task *tasks,
-                              size_t count, struct error *err);
+ * `halves`, a set of enum half. */
+MUST_CHECK bool service_serve(const struct config *config, unsigned halves,
+                              const struct task *tasks, size_t count, struct error *err);

@@ -1,8 +1,8 @@
 #include "setup/drop.h"
 
-#include "pipeline/pipeline.h"
-#include "pipeline/source_slot.h"
-#include "relay/site.h"
+#include "publish/publisher.h"
+#include "publish/source_slot.h"
+#include "relay/session.h"
 #include "setup/publication.h"
 
 #include <stdio.h>
@@ -27,48 +27,48 @@ static bool check_nothing_found(void *pointer, struct error *err)
 }
 
 /* Only the slot can tell, since rows may be unmarked or deleted. Nothing is confirmed. */
-static bool check_slot_is_empty(struct site *site, struct error *err)
+static bool check_slot_is_empty(struct session *session, struct error *err)
 {
-    const struct state *state = &site->state;
-    struct slot_plan slot = {site->outbox,
+    const struct state *state = &session->state;
+    struct slot_plan slot = {session->outbox,
                              state->name,
                              state->plugin,
                              state->publication,
                              state->position.done_lsn,
                              .stall_timeout_ms = G_MAXINT};
-    if (!state_now(site->db, &slot.until_lsn, err))
+    if (!state_now(session->db, &slot.until_lsn, err))
         return false;
     GUARD(source_close)
-    struct source *source = source_slot_open(site->replication, site->db, &slot, err);
+    struct source *source = source_slot_open(session->replication, session->db, &slot, err);
     if (!source)
         return false;
     source->start = state->position;
     source->settled = NULL;
     struct peek peek = {source};
-    struct pipeline_plan plan = {site->outbox, .dry_run = true, .choose = notice_event,
-                                 .tend = check_nothing_found, .context = &peek};
-    GUARD(pipeline_free) struct pipeline *pipeline = pipeline_new(&plan, err);
-    return pipeline && pipeline_run(pipeline, source, err) && check_nothing_found(&peek, err);
+    struct publisher_plan plan = {session->outbox, .dry_run = true, .choose = notice_event,
+                                  .tend = check_nothing_found, .context = &peek};
+    GUARD(publisher_free) struct publisher *publisher = publisher_new(&plan, err);
+    return publisher && publisher_run(publisher, source, err) && check_nothing_found(&peek, err);
 }
 
-static bool check_all_published(struct site *site, struct error *err)
+static bool check_all_published(struct session *session, struct error *err)
 {
-    const struct state *state = &site->state;
-    if (!site_load(site, err) || !site_connect(site, err) ||
-        !continuity_check(state, &site->history, err))
+    const struct state *state = &session->state;
+    if (!session_load(session, err) || !session_connect(session, err) ||
+        !continuity_check(state, &session->history, err))
         return false;
-    g_autoptr(PGresult) backlog =
-        db_query(site->db, err, "SELECT FROM walpost.backlog WHERE slot = $1 LIMIT 1", state->name);
+    g_autoptr(PGresult) backlog = db_query(
+        session->db, err, "SELECT FROM walpost.backlog WHERE slot = $1 LIMIT 1", state->name);
     if (!backlog)
         return false;
     if (*state->owed || PQntuples(backlog) > 0)
         return FAIL(err, ERROR_OPERATOR, "rows that are older than the slot are not published");
-    return check_slot_is_empty(site, err);
+    return check_slot_is_empty(session, err);
 }
 
-static bool await_free_slot(struct site *site, struct error *err)
+static bool await_free_slot(struct session *session, struct error *err)
 {
-    const struct state *state = &site->state;
+    const struct state *state = &session->state;
     for (int tries = 0; state->slot.holder; tries++) {
         if (tries == 20) {
             error_set(err, ERROR_OPERATOR, "slot \"%s\" is in use by process %d", state->name,
@@ -76,28 +76,28 @@ static bool await_free_slot(struct site *site, struct error *err)
             return FAIL_HINT(err, "stop the relays first");
         }
         g_usleep(100000);
-        if (!site_reread(site, err))
+        if (!session_reread(session, err))
             return false;
     }
     return true;
 }
 
-static bool drop_slots(struct site *site, bool force, struct error *err)
+static bool drop_slots(struct session *session, bool force, struct error *err)
 {
-    const struct state *state = &site->state;
-    if (!state->adopted && !await_free_slot(site, err))
+    const struct state *state = &session->state;
+    if (!state->adopted && !await_free_slot(session, err))
         return false;
-    if (!force && !(await_free_slot(site, err) && check_all_published(site, err))) {
+    if (!force && !(await_free_slot(session, err) && check_all_published(session, err))) {
         if (err->kind != ERROR_TRANSIENT && !state->slot.holder)
             error_hint(err,
                        "publish them with `walpost relay --until now` or `walpost recover`, or "
                        "give them up with --force");
         return FAIL_PREFIX(err, "nothing was dropped");
     }
-    g_clear_pointer(&site->replication, db_close);
-    if (!state_drop_slot(site->db, site->names.replay_slot, err) ||
-        (!state->adopted && !state_drop_slot(site->db, state->name, err)) ||
-        !db_exec(site->db, err, "DELETE FROM walpost.relay WHERE slot = $1", state->name))
+    g_clear_pointer(&session->replication, db_close);
+    if (!state_drop_slot(session->db, session->names.replay_slot, err) ||
+        (!state->adopted && !state_drop_slot(session->db, state->name, err)) ||
+        !db_exec(session->db, err, "DELETE FROM walpost.relay WHERE slot = $1", state->name))
         return false;
     printf(state->adopted
                ? "left slot \"%s\", which another tool made; it holds WAL until that tool "
@@ -109,25 +109,25 @@ static bool drop_slots(struct site *site, bool force, struct error *err)
 
 bool drop_run(const struct config *config, bool force, struct error *err)
 {
-    GUARD(site_close) struct site *site = site_open(config, err);
+    GUARD(session_close) struct session *session = session_open(config, err);
     g_autoptr(PGresult) schema =
-        site ? db_query(site->db, err, "SELECT to_regclass('walpost.relay')") : NULL;
+        session ? db_query(session->db, err, "SELECT to_regclass('walpost.relay')") : NULL;
     if (!schema)
         return false;
-    const struct state *state = &site->state;
+    const struct state *state = &session->state;
     bool dropped = false;
     if (db_text(schema, 0, 0)) {
-        if (!state_read(site->db, site->names.slot, &site->state, err) ||
-            (state->recorded && !drop_slots(site, force, err)))
+        if (!state_read(session->db, session->names.slot, &session->state, err) ||
+            (state->recorded && !drop_slots(session, force, err)))
             return false;
         const char *publication =
-            *state->publication ? state->publication : site->names.publication;
-        if (!publication_drop(site->db, publication, &dropped, err))
+            *state->publication ? state->publication : session->names.publication;
+        if (!publication_drop(session->db, publication, &dropped, err))
             return false;
         if (dropped)
             printf("dropped publication \"%s\"\n", publication);
     }
     if (!state->recorded && !dropped)
-        printf("nothing to drop: walpost has no slot \"%s\" here\n", site->names.slot);
+        printf("nothing to drop: walpost has no slot \"%s\" here\n", session->names.slot);
     return true;
 }

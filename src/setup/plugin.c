@@ -12,10 +12,10 @@ static const struct column *column_with_nan(const struct table *table)
     return NULL;
 }
 
-const char *plugin_choose(struct site *site, const struct table *table, GString *why,
+const char *plugin_choose(struct session *session, const struct table *table, GString *why,
                           struct error *err)
 {
-    enum plugin_choice choice = site->config->relay.plugin;
+    enum plugin_choice choice = session->config->relay.plugin;
     g_string_assign(why, choice == PLUGIN_AUTO ? "the server offers it" : "relay.plugin says so");
     if (choice == PLUGIN_PGOUTPUT)
         return "pgoutput";
@@ -25,8 +25,8 @@ const char *plugin_choose(struct site *site, const struct table *table, GString 
                         lossy->name);
         return "pgoutput";
     }
-    if ((!table || preflight_table(site->db, table, "wal2json", err)) &&
-        preflight_wal2json(site->replication, err))
+    if ((!table || preflight_table(session->db, table, "wal2json", err)) &&
+        preflight_wal2json(session->replication, err))
         return "wal2json";
     if (choice == PLUGIN_WAL2JSON || err->kind != ERROR_OPERATOR)
         return NULL;

@@ -100,10 +100,10 @@ bool script_grants(GString *out, const struct config *config, enum parts parts, 
     return true;
 }
 
-static void append_slots(GString *out, const struct site *site, const char *table,
+static void append_slots(GString *out, const struct session *session, const char *table,
                          const char *plugin)
 {
-    const struct names *names = &site->names;
+    const struct names *names = &session->names;
     g_autofree char *outbox = sql_literal(table);
     g_autofree char *publication =
         sql_literal(strcmp(plugin, "pgoutput") == 0 ? names->publication : NULL);
@@ -115,37 +115,37 @@ static void append_slots(GString *out, const struct site *site, const char *tabl
         "SELECT pg_create_logical_replication_slot('%1$s', '%3$s'%6$s)\n"
         "FROM walpost.relay WHERE slot = '%1$s' AND owed IS NOT NULL\n"
         "  AND NOT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = '%1$s');\n\n",
-        names->slot, outbox, plugin, publication, backfill_name(site->config->relay.backfill),
-        PQserverVersion(site->db->conn) >= 170000 ? ", failover => true" : "");
+        names->slot, outbox, plugin, publication, backfill_name(session->config->relay.backfill),
+        PQserverVersion(session->db->conn) >= 170000 ? ", failover => true" : "");
 }
 
 bool script_slot(GString *out, const struct config *config, struct error *err)
 {
-    GUARD(site_close) struct site *site = site_open(config, err);
-    g_autofree char *table = site ? table_qualify(site->db, config->outbox.table, err) : NULL;
+    GUARD(session_close) struct session *session = session_open(config, err);
+    g_autofree char *table = session ? table_qualify(session->db, config->outbox.table, err) : NULL;
     if (!table)
         return false;
-    site->outbox = outbox_load(site->db, config, err);
-    if (!site->outbox && strcmp(err->sqlstate, "42P01") != 0)
+    session->outbox = outbox_load(session->db, config, err);
+    if (!session->outbox && strcmp(err->sqlstate, "42P01") != 0)
         return false;
     /* The role may still be waiting for its grants, and then cannot ask about wal2json. */
     g_autoptr(GString) why =
         g_string_new("relay.plugin says so, or the role cannot ask about wal2json");
     const char *plugin = config->relay.plugin == PLUGIN_WAL2JSON ? "wal2json" : "pgoutput";
-    if (config->relay.plugin == PLUGIN_AUTO && site_connect(site, err))
-        plugin = plugin_choose(site, site->outbox ? site->outbox->table : NULL, why, err);
+    if (config->relay.plugin == PLUGIN_AUTO && session_connect(session, err))
+        plugin = plugin_choose(session, session->outbox ? session->outbox->table : NULL, why, err);
     if (!plugin)
         return false;
     g_string_append_printf(out,
                            "-- Run this after the schema, outside any transaction, as a role with "
                            "REPLICATION.\n-- It uses %s: %s.\n\n",
                            plugin, g_strdelimit(why->str, "\r\n", ' '));
-    append_slots(out, site, table, plugin);
+    append_slots(out, session, table, plugin);
 
     /* Where the rows cannot be listed here, the first relay does it. */
-    const char *slot = site->names.slot;
-    if (site->outbox) {
-        g_autofree char *list = provision_list_sql(site->outbox, slot, config->relay.backfill);
+    const char *slot = session->names.slot;
+    if (session->outbox) {
+        g_autofree char *list = provision_list_sql(session->outbox, slot, config->relay.backfill);
         g_string_append_printf(out, "BEGIN;\n%s;\nSELECT walpost.listed('%s');\nCOMMIT;\n", list,
                                slot);
     } else {

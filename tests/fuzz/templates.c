@@ -1,7 +1,7 @@
 /* A handler's template, then a payload. No payload may break out of its place. */
 #include "fuzz.h"
-#include "inbox/message/mailboxes.h"
-#include "inbox/message/render.h"
+#include "inbox/handlers/message/mailboxes.h"
+#include "inbox/handlers/message/render.h"
 
 static void fill(const char *template, enum escape escape, struct fields *fields)
 {

@@ -1,5 +1,5 @@
-#include "inbox/message/mail.h"
-#include "inbox/message/mime.h"
+#include "inbox/handlers/message/mail.h"
+#include "inbox/handlers/message/mime.h"
 #include "samples.h"
 
 static const struct handler_config usual = {

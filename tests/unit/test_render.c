@@ -1,4 +1,4 @@
-#include "inbox/message/render.h"
+#include "inbox/handlers/message/render.h"
 #include "samples.h"
 
 static const char order[] =

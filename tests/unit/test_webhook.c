@@ -1,5 +1,5 @@
-#include "inbox/message/signature.h"
-#include "inbox/message/webhook.h"
+#include "inbox/handlers/message/signature.h"
+#include "inbox/handlers/message/webhook.h"
 #include "samples.h"
 
 static struct webhook_request *build(struct handler_config config, const char *payload,

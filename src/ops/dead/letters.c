@@ -3,7 +3,7 @@
 #include "cleanup/cleanup.h"
 #include "db/migration.h"
 #include "db/sql.h"
-#include "inbox/rejected.h"
+#include "inbox/store/rejected.h"
 #include "relay/parked.h"
 
 enum kind {
@@ -43,13 +43,13 @@ struct letters *letters_open(const struct config *config, struct error *err)
     letters->config = config;
     letters->db = db;
     db->timeout_ms = 0;
-    if (sides_of(config, db) & SIDE_OUTBOX) {
+    if (halves_of(config, db) & HALF_OUTBOX) {
         if (!migration_check(db, "relay", "", err))
             return NULL;
         letters->relay = g_new(struct names, 1);
         *letters->relay = names_resolve(config, db->database);
     }
-    if (sides_of(config, db) & SIDE_INBOX && !(letters->inbox = inbox_load(db, config, err)))
+    if (halves_of(config, db) & HALF_INBOX && !(letters->inbox = inbox_load(db, config, err)))
         return NULL;
     return g_steal_pointer(&letters);
 }

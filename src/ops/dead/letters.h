@@ -2,7 +2,7 @@
  * that the inbox could not store. */
 #pragma once
 
-#include "inbox/inbox.h"
+#include "inbox/store/inbox.h"
 #include "outbox/names.h"
 
 /* Covers the sides that the configuration has. */

@@ -1,7 +1,8 @@
 #include "ops/doctor/doctor.h"
 
-#include "cleanup/sides.h"
-#include "inbox/endpoint.h"
+#include "base/thread.h"
+#include "cleanup/halves.h"
+#include "inbox/handlers/endpoint.h"
 #include "ops/broker.h"
 #include "ops/lock.h"
 
@@ -24,13 +25,13 @@ static void *call_broker(void *pointer)
     return broker_open(call->subject, BROKER_TIMEOUT_MS, &call->err);
 }
 
-static void start_broker(struct call *call, unsigned sides)
+static void start_broker(struct call *call, unsigned halves)
 {
     const struct config *config = call->subject;
     bool needed =
-        (sides & SIDE_OUTBOX && config->relay.sink == SINK_KAFKA) || *config->inbox.topics;
+        (halves & HALF_OUTBOX && config->relay.sink == SINK_KAFKA) || *config->inbox.topics;
     if (needed && !call->thread)
-        call->thread = g_thread_new("broker", call_broker, call);
+        call->thread = thread_start("broker", call_broker, call);
 }
 
 static void *call_endpoint(void *pointer)
@@ -75,16 +76,16 @@ static void check_database(struct doctor *doctor, struct call *broker)
     findings_ok(doctor->findings, "database", "\"%s\" on PostgreSQL %d, as role \"%s\", %s TLS",
                 doctor->db->database, PQserverVersion(conn) / 10000, PQuser(conn),
                 PQsslInUse(conn) ? "with" : "without");
-    unsigned sides = sides_of(doctor->config, doctor->db);
-    start_broker(broker, sides);
-    if (sides & SIDE_OUTBOX) {
+    unsigned halves = halves_of(doctor->config, doctor->db);
+    start_broker(broker, halves);
+    if (halves & HALF_OUTBOX) {
         doctor_check_relay(doctor);
     } else {
         struct db *direct = doctor_open_direct(doctor, false);
         if (direct)
             db_close(direct);
     }
-    if (sides & SIDE_INBOX && doctor_is_connected(doctor))
+    if (halves & HALF_INBOX && doctor_is_connected(doctor))
         doctor_check_inbox(doctor);
     if (!doctor_is_connected(doctor)) {
         error_set(&err, ERROR_TRANSIENT, "PostgreSQL stopped answering, so checks were left out");
@@ -130,12 +131,12 @@ static void finish_endpoint(struct findings *findings, struct call *call)
 void doctor_run(const struct config *config, struct findings *findings)
 {
     struct call broker = {config};
-    start_broker(&broker, sides_of(config, NULL));
+    start_broker(&broker, halves_of(config, NULL));
     g_autofree struct call *endpoints = g_new0(struct call, config->handlers->len);
     for (guint i = 0; i < config->handlers->len; i++) {
         const struct handler_config *handler = endpoints[i].subject = config->handlers->pdata[i];
         if (handler->kind != HANDLER_SQL)
-            endpoints[i].thread = g_thread_new("endpoint", call_endpoint, &endpoints[i]);
+            endpoints[i].thread = thread_start("endpoint", call_endpoint, &endpoints[i]);
     }
 
     g_autoptr(GTree) topics = g_tree_new_full(compare_names, NULL, g_free, g_free);

@@ -1,5 +1,5 @@
 /* The inbox table and its SQL handlers. */
-#include "inbox/inbox.h"
+#include "inbox/store/inbox.h"
 
 #include "ops/doctor/doctor.h"
 #include "ops/status.h"

@@ -23,7 +23,7 @@ struct pass {
     bool caught_up; /* the relay has settled every row that the first reading saw */
 };
 
-/* Both sides go through the format's decoder, so that they agree on how an id is written. */
+/* Both halves go through the format's decoder, so that they agree on how an id is written. */
 static bool digest_record(struct pass *pass, const struct record *record, uint64_t *digest)
 {
     const struct outbox *outbox = pass->audit->reader.outbox;

@@ -1,0 +1,95 @@
+#include "replication/bulk_read.h"
+
+#include "replication/cursor.h"
+#include "replication/quote.h"
+
+enum {
+    COPY_HEADER_BYTES = 19,
+    COPY_TRAILER = 0xffff,
+};
+
+bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, lsn_t from, lsn_t to,
+                       char *const *options)
+{
+    g_autofree char *name = quote_with("'", slot);
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_string_printf(
+        sql,
+        "COPY (SELECT data FROM pg_replication_slot_advance(%1$s, (SELECT greatest('%2$s',"
+        " confirmed_flush_lsn) FROM pg_replication_slots WHERE slot_name = %1$s)) moved,"
+        " pg_logical_slot_get_binary_changes(moved.slot_name, '%3$s', NULL",
+        name, lsn_text(from).text, lsn_text(to).text);
+    for (; *options; options++) {
+        g_autofree char *literal = quote_with("'", *options);
+        g_string_append_printf(sql, ", %s", literal);
+    }
+    g_string_append(sql, ")) TO STDOUT (FORMAT binary)");
+    bulk_read_clear(bulk_read);
+    *bulk_read = (struct bulk_read){bulk_read->stream, to};
+    return PQsendQuery(bulk_read->stream.conn, sql->str);
+}
+
+/* Each message of a COPY is one row. The first has the header before it. */
+static struct stream_message parse_row(struct bulk_read *bulk_read, struct slice bytes)
+{
+    struct cursor cursor = {bytes};
+    if (!bulk_read->seen_header)
+        cursor_bytes(&cursor, COPY_HEADER_BYTES);
+    bulk_read->seen_header = true;
+    if (cursor_number(&cursor, 2) == COPY_TRAILER)
+        return (struct stream_message){STREAM_EMPTY};
+    struct slice data = cursor_bytes(&cursor, cursor_number(&cursor, 4));
+    return (struct stream_message){cursor.failed ? STREAM_MALFORMED : STREAM_DATA, data};
+}
+
+/* What libpq can make of the input that it holds. */
+static struct stream_message take(struct bulk_read *bulk_read)
+{
+    PGconn *conn = bulk_read->stream.conn;
+    for (;;) {
+        if (bulk_read->phase == BULK_READ_COPYING) {
+            stream_clear(&bulk_read->stream);
+            int size = PQgetCopyData(conn, &bulk_read->stream.buffer, 1);
+            if (size == 0)
+                return (struct stream_message){STREAM_EMPTY};
+            if (size < 0) {
+                bulk_read->phase = BULK_READ_COPIED;
+                continue;
+            }
+            struct stream_message row =
+                parse_row(bulk_read, (struct slice){bulk_read->stream.buffer, (size_t)size});
+            if (row.event != STREAM_EMPTY)
+                return row;
+            continue;
+        }
+        if (PQisBusy(conn))
+            return (struct stream_message){STREAM_EMPTY};
+        PGresult *result = PQgetResult(conn);
+        /* Only a statement that has ended well shows that the stretch is whole. */
+        if (!result && bulk_read->phase == BULK_READ_COPIED && PQstatus(conn) == CONNECTION_OK)
+            return (struct stream_message){STREAM_KEEPALIVE, .lsn = bulk_read->end_lsn};
+        ExecStatusType status = PQresultStatus(result);
+        if (status != (bulk_read->phase == BULK_READ_ASKED ? PGRES_COPY_OUT : PGRES_COMMAND_OK)) {
+            bulk_read->failure = result;
+            return (struct stream_message){STREAM_ENDED};
+        }
+        if (status == PGRES_COPY_OUT)
+            bulk_read->phase = BULK_READ_COPYING;
+        PQclear(result);
+    }
+}
+
+struct stream_message bulk_read_read(struct bulk_read *bulk_read)
+{
+    struct stream_message message = take(bulk_read);
+    if (message.event != STREAM_EMPTY)
+        return message;
+    return PQconsumeInput(bulk_read->stream.conn) ? take(bulk_read)
+                                                  : (struct stream_message){STREAM_ENDED};
+}
+
+void bulk_read_clear(struct bulk_read *bulk_read)
+{
+    stream_clear(&bulk_read->stream);
+    g_clear_pointer(&bulk_read->failure, PQclear);
+}

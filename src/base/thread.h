@@ -1,0 +1,7 @@
+/* The one way to start a thread. */
+#pragma once
+
+#include <glib.h>
+
+/* Runs `run(argument)` on a new thread, which the caller ends with g_thread_join(). */
+GThread *thread_start(const char *name, GThreadFunc run, void *argument);

@@ -1,0 +1,91 @@
+#include "inbox/consume/intake.h"
+
+#include "inbox/consume/offsets.h"
+#include "inbox/store/rejected.h"
+#include "inbox/store/store.h"
+#include "kafka/client.h"
+
+struct intake {
+    struct db *db;
+    const struct inbox *inbox;
+    GPtrArray *messages;
+    GArray *arrivals;
+    struct arena arena;
+    size_t bytes;
+    rd_kafka_topic_partition_list_t *taken;  /* since the last commit */
+    rd_kafka_topic_partition_list_t *stored; /* the same, up to the last batch; may be NULL */
+};
+
+struct intake *intake_new(struct db *db, const struct inbox *inbox)
+{
+    struct intake *intake = g_new0(struct intake, 1);
+    intake->db = db;
+    intake->inbox = inbox;
+    intake->messages = g_ptr_array_new_with_free_func((GDestroyNotify)rd_kafka_message_destroy);
+    intake->arrivals = g_array_new(FALSE, FALSE, sizeof(struct arrival));
+    intake->taken = rd_kafka_topic_partition_list_new(0);
+    store_report((struct store_counts){0});
+    return intake;
+}
+
+void intake_free(struct intake *intake)
+{
+    g_ptr_array_unref(intake->messages);
+    g_array_unref(intake->arrivals);
+    arena_free(&intake->arena);
+    rd_kafka_topic_partition_list_destroy(intake->taken);
+    g_clear_pointer(&intake->stored, rd_kafka_topic_partition_list_destroy);
+    g_free(intake);
+}
+
+void intake_add(struct intake *intake, rd_kafka_message_t *message)
+{
+    struct record record = kafka_record_of(message, &intake->arena);
+    struct arrival arrival =
+        arrival_of_record(intake->inbox->config, &record, message->offset, &intake->arena);
+    g_ptr_array_add(intake->messages, message);
+    g_array_append_val(intake->arrivals, arrival);
+    offsets_advance(intake->taken, message);
+    intake->bytes += record.key.size + record.value.size;
+    for (size_t i = 0; i < record.header_count; i++)
+        intake->bytes += record.headers[i].value.size;
+}
+
+bool intake_is_full(const struct intake *intake)
+{
+    return intake->arrivals->len >= STORE_BATCH_EVENTS || intake->bytes >= STORE_BATCH_BYTES;
+}
+
+bool intake_store(struct intake *intake, struct error *err)
+{
+    if (intake->arrivals->len == 0)
+        return true;
+    struct db *db = intake->db;
+    struct store_counts counts;
+    if (!store_begin(db, intake->inbox, intake->arrivals, &intake->arena, &counts, err) ||
+        !rejected_keep(db, intake->inbox, intake->arrivals, err) ||
+        !offsets_save(db, intake->inbox, intake->taken, err) || !db_commit(db, err))
+        return false;
+    store_report(counts);
+    rejected_report(intake->arrivals);
+
+    g_clear_pointer(&intake->stored, rd_kafka_topic_partition_list_destroy);
+    intake->stored = rd_kafka_topic_partition_list_copy(intake->taken);
+    g_ptr_array_set_size(intake->messages, 0);
+    g_array_set_size(intake->arrivals, 0);
+    arena_reset(&intake->arena);
+    intake->bytes = 0;
+    return true;
+}
+
+void intake_commit(struct intake *intake, rd_kafka_t *client)
+{
+    if (!intake->stored)
+        return;
+    rd_kafka_commit(client, intake->stored, true);
+    g_clear_pointer(&intake->stored, rd_kafka_topic_partition_list_destroy);
+    if (intake->arrivals->len == 0) {
+        rd_kafka_topic_partition_list_destroy(intake->taken);
+        intake->taken = rd_kafka_topic_partition_list_new(0);
+    }
+}

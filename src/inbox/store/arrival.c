@@ -1,0 +1,80 @@
+#include "inbox/store/arrival.h"
+
+#include "format/format.h"
+
+#include <inttypes.h>
+
+/* Changing it would make every known event new again. */
+UUID_DEFINE(token_namespace, 0x5f, 0x0c, 0x7a, 0x52, 0x9d, 0x3e, 0x4b, 0x61, 0x8a, 0x47, 0x1e, 0xb2,
+            0xc6, 0xd0, 0x94, 0xf3);
+
+static void make_token(struct arrival *arrival)
+{
+    struct slice id = arrival->event.id;
+    if (id.size == UUID_STR_LEN - 1 && !memchr(id.data, '\0', id.size) &&
+        uuid_parse_range(id.data, id.data + id.size, arrival->token) == 0)
+        return;
+    struct slice scope = arrival->event.source;
+    if (id.size == 0 || scope.size == 0)
+        scope = arrival->record.topic;
+    g_autoptr(GString) name = g_string_new_len(scope.data, (gssize)scope.size);
+    g_string_append_c(name, '\n');
+    if (id.size > 0)
+        g_string_append_len(name, id.data, (gssize)id.size);
+    else
+        g_string_append_printf(name, "%d\n%" PRId64, arrival->record.partition, arrival->offset);
+    uuid_generate_sha1(arrival->token, token_namespace, name->str, name->len);
+}
+
+static struct slice choose_type(const struct inbox_config *config, const struct arrival *arrival)
+{
+    const char *header = config->type_header;
+    struct record read = {.headers = arrival->event.headers,
+                          .header_count = arrival->event.header_count};
+    struct slice named = header ? record_header(&read, header) : (struct slice){0};
+    struct slice decoded = config->format == FORMAT_PLAIN ? (struct slice){0} : arrival->event.type;
+    bool prefers_header = g_strcmp0(header, "type") != 0;
+    if (named.size > 0 && (prefers_header || decoded.size == 0))
+        return named;
+    return decoded.size > 0 ? decoded : arrival->record.topic;
+}
+
+struct arrival arrival_of_record(const struct config *config, const struct record *record,
+                                 int64_t offset, struct arena *arena)
+{
+    struct arrival arrival = {
+        .event = {.key = record->key,
+                  .payload = record->value,
+                  .headers = record->headers,
+                  .header_count = record->header_count},
+        .record = *record,
+        .offset = offset,
+    };
+    struct error err;
+    if (!format_get(config->inbox.format)->decode(config, record, &arrival.event, arena, &err))
+        arrival.refusal = arena_copy(arena, slice_of(err.text)).data;
+    arrival.event.type = choose_type(&config->inbox, &arrival);
+    make_token(&arrival);
+    return arrival;
+}
+
+struct arrival arrival_of_event(const struct event *event, struct arena *arena)
+{
+    struct arrival arrival = {
+        .event = {.id = arena_copy(arena, event->id),
+                  .source = arena_copy(arena, event->source),
+                  .key = arena_copy(arena, event->key),
+                  .payload = arena_copy(arena, event->payload),
+                  .headers = arena_alloc(arena, event->header_count * sizeof(struct header)),
+                  .header_count = event->header_count},
+        .record = {.topic = arena_copy(arena, event->topic), .partition = -1},
+        .offset = -1,
+    };
+    struct slice type = event->type.data ? event->type : event->topic;
+    arrival.event.type = arena_copy(arena, type.data ? type : slice_of(""));
+    for (size_t i = 0; i < event->header_count; i++)
+        arrival.event.headers[i] = (struct header){arena_copy(arena, event->headers[i].name),
+                                                   arena_copy(arena, event->headers[i].value)};
+    make_token(&arrival);
+    return arrival;
+}

@@ -1,0 +1,187 @@
+/* The publisher's loop: it reads, sends and settles, and waits on whichever of them can move. */
+#include "base/clock.h"
+#include "base/stop.h"
+#include "base/text.h"
+#include "publish/publisher_parts.h"
+
+#include <poll.h>
+
+enum {
+    TEND_MS = 500,
+    BATCH_EVENTS = 5000,
+    GATHER_MS = 50,
+    /* Recording a position is itself a transaction that moves the position, so without events it
+     * is done rarely. */
+    IDLE_RECORD_MS = 3000,
+    /* After the source has failed, settling what is under way saves repeating it. */
+    SALVAGE_MS = 1000,
+};
+
+struct run {
+    enum pull pulled;
+    int64_t deadline_ms; /* set once nothing more is read, unless the source simply ended */
+    int wait_ms;
+};
+
+static bool tend(struct publisher *publisher, struct error *err)
+{
+    int64_t now_ms = clock_ms();
+    if (!publisher->plan.tend || now_ms - publisher->tended_ms < TEND_MS / 2)
+        return true;
+    publisher->tended_ms = now_ms;
+    return publisher->plan.tend(publisher->plan.context, err);
+}
+
+bool publisher_keep_waiting(void *publisher)
+{
+    struct error ignored; /* it lasts, so the loop will meet it again */
+    return tend(publisher, &ignored) && !stop_requested();
+}
+
+static bool is_reading(const struct run *run)
+{
+    return !run->deadline_ms && run->pulled != PULL_END;
+}
+
+static void finish_batch(struct publisher *publisher)
+{
+    const struct checkpoint *batch = &publisher->batch;
+    int64_t refused = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        refused += batch->events[i]->refusal != NULL;
+    publisher->counts.refused += refused;
+    publisher->counts.published += (int64_t)batch->count - refused;
+    metric_add(publisher->parked, refused);
+    metric_add(publisher->published, (int64_t)batch->count - refused);
+    if (publisher->source->settled)
+        publisher->source->settled(publisher->source, batch);
+    window_settle(publisher->window, publisher->span);
+    publisher->settling = false;
+}
+
+static void start_batch(struct publisher *publisher, struct span span)
+{
+    struct checkpoint *batch = &publisher->batch;
+    *batch = (struct checkpoint){g_renew(struct pending_event *, batch->events, span.count),
+                                 span.count, span.position};
+    for (size_t i = 0; i < span.count; i++)
+        batch->events[i] = window_item(publisher->window, span.first + i);
+    publisher->span = span;
+    publisher->settling = true;
+    publisher->settled_ms = clock_ms();
+    if (publisher->source->record)
+        checkpointer_start(publisher->checkpointer, publisher->source, batch);
+    else
+        finish_batch(publisher);
+}
+
+static int64_t settle_delay_ms(const struct publisher *publisher, const struct run *run,
+                               struct span span)
+{
+    size_t buffer_bytes = (size_t)publisher->plan.outbox->config->relay.buffer_bytes;
+    struct position settled = window_settled(publisher->window);
+    if (!is_reading(run) || span.count == BATCH_EVENTS ||
+        (span.count > 0 && window_bytes(publisher->window) > buffer_bytes / 2))
+        return 0;
+    bool ends_transaction_with_events = settled.commit_lsn >= settled.done_lsn;
+    return span.count > 0 || ends_transaction_with_events ? GATHER_MS : IDLE_RECORD_MS;
+}
+
+/* Sets `*caught_up` where all that the run will settle is settled. */
+static bool settle(struct publisher *publisher, struct run *run, bool *caught_up, struct error *err)
+{
+    const struct error *failure = NULL;
+    if (publisher->settling && !checkpointer_finished(publisher->checkpointer, &failure))
+        return true;
+    if (failure) {
+        *err = *failure;
+        return false;
+    }
+    if (publisher->settling)
+        finish_batch(publisher);
+
+    struct span span = window_ready(publisher->window, BATCH_EVENTS);
+    if (span.count == 0 && position_equal(span.position, window_settled(publisher->window))) {
+        *caught_up = span.first >= publisher->end_ticket;
+        return true;
+    }
+    int64_t left_ms = publisher->settled_ms + settle_delay_ms(publisher, run, span) - clock_ms();
+    if (left_ms <= 0)
+        start_batch(publisher, span);
+    if (!publisher->settling)
+        run->wait_ms = (int)CLAMP(left_ms, 0, run->wait_ms);
+    return true;
+}
+
+static void wait_for_work(const struct publisher *publisher, const struct run *run)
+{
+    bool wants_input = is_reading(run) && publisher_has_room(publisher);
+    if (run->wait_ms == 0 || (wants_input && run->pulled == PULL_MORE))
+        return;
+    struct pollfd watched[] = {
+        {wants_input ? publisher->source->fd : -1, POLLIN},
+        {publisher->sink ? publisher->sink->fd : -1, POLLIN},
+        {publisher->settling ? checkpointer_fd(publisher->checkpointer) : -1, POLLIN},
+        {run->deadline_ms ? -1 : stop_fd(), POLLIN},
+    };
+    poll(watched, G_N_ELEMENTS(watched), run->wait_ms);
+}
+
+static void read_source(struct publisher *publisher, struct run *run, struct error *failure)
+{
+    int64_t stop_timeout_ms = publisher->plan.outbox->config->relay.stop_timeout_ms;
+    if (!run->deadline_ms && (stop_requested() || publisher->halted))
+        run->deadline_ms = clock_ms() + stop_timeout_ms;
+    if (!is_reading(run) || !publisher_has_room(publisher))
+        return;
+    run->pulled = publisher->source->pull(publisher->source, publisher, failure);
+    if (run->pulled == PULL_FAILED)
+        run->deadline_ms = clock_ms() + (stop_requested() ? stop_timeout_ms : SALVAGE_MS);
+}
+
+static bool turn_until_done(struct publisher *publisher, struct run *run, struct error *failure,
+                            struct error *err)
+{
+    for (;; wait_for_work(publisher, run)) {
+        run->wait_ms = TEND_MS;
+        if (!tend(publisher, err))
+            return false;
+        read_source(publisher, run, failure);
+        publisher->now_us = g_get_real_time();
+        if (publisher->sink && !publisher->sink->poll(publisher->sink, &run->wait_ms, err))
+            return false;
+        publisher_judge_refusals(publisher);
+        bool caught_up = false;
+        if (!settle(publisher, run, &caught_up, err))
+            return false;
+        if (caught_up && (!is_reading(run) || publisher->halted))
+            return true;
+        if (run->deadline_ms && clock_ms() >= run->deadline_ms) {
+            uint64_t left = publisher->end_ticket - window_ready(publisher->window, 0).first;
+            if (stop_requested())
+                log_warning("%s events were not settled within relay.stop_timeout, and may be "
+                            "sent again",
+                            number_text((int64_t)left).text);
+            return true;
+        }
+    }
+}
+
+bool publisher_run(struct publisher *publisher, struct source *source, struct error *err)
+{
+    size_t buffer_bytes = (size_t)publisher->plan.outbox->config->relay.buffer_bytes;
+    g_clear_pointer(&publisher->window, window_free);
+    publisher->window = window_new(source->start, buffer_bytes, pending_event_free);
+    publisher->source = source;
+    publisher->end_ticket = 0;
+
+    struct run run = {PULL_MORE};
+    struct error failure;
+    bool ok = turn_until_done(publisher, &run, &failure, err);
+    /* The source's failure came first, and often caused the other. */
+    if (run.pulled == PULL_FAILED)
+        *err = failure;
+    else if (ok && publisher->halted)
+        *err = publisher->halt;
+    return ok && run.pulled != PULL_FAILED && !publisher->halted;
+}

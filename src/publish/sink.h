@@ -1,0 +1,32 @@
+/* Where the publisher's events go: Kafka, or the inbox table. All calls come from one thread. */
+#pragma once
+
+#include "format/record.h"
+#include "outbox/outbox.h"
+
+struct sink_listener {
+    /* Called once for each event, in any order, from send() or poll(). `refusal` is NULL once the
+     * event is safely stored, or says why it never can be. */
+    void (*done)(void *context, uint64_t ticket, const struct error *refusal);
+    void *context;
+    /* A refusal ends the run, so nothing may overtake the refused event. */
+    bool stops_at_refusal;
+};
+
+struct sink {
+    /* Takes the event, and copies what it needs. The publisher bounds how many are under way. */
+    void (*send)(struct sink *sink, uint64_t ticket, const struct event *event,
+                 const struct record *record);
+    /* Does what is due, blocking for a few seconds at most, and lowers `*wait_ms` to when it wants
+     * the next call. It is called after every burst of send(). A failure ends the session. */
+    bool (*poll)(struct sink *sink, int *wait_ms, struct error *err);
+    void (*close)(struct sink *sink);
+    /* Readable when poll() has work, or -1. */
+    int fd;
+};
+
+/* Each borrows `outbox`, and through it the configuration. */
+struct sink *sink_open_kafka(const struct outbox *outbox, struct sink_listener listener,
+                             struct error *err);
+struct sink *sink_open_handlers(const struct outbox *outbox, struct sink_listener listener,
+                                struct error *err);

@@ -1,0 +1,44 @@
+#include "kafka/producer.h"
+#include "publish/sink.h"
+
+struct kafka_sink {
+    struct sink sink;
+    struct producer *producer;
+};
+
+static struct producer *producer_of(struct sink *sink)
+{
+    return ((struct kafka_sink *)sink)->producer;
+}
+
+static void send_record(struct sink *sink, uint64_t ticket, const struct event *event,
+                        const struct record *record)
+{
+    producer_send(producer_of(sink), ticket, record, event->origin.live);
+}
+
+static bool poll_producer(struct sink *sink, int *wait_ms, struct error *err)
+{
+    return producer_poll(producer_of(sink), wait_ms, err);
+}
+
+static void close_sink(struct sink *sink)
+{
+    producer_free(producer_of(sink));
+    g_free(sink);
+}
+
+struct sink *sink_open_kafka(const struct outbox *outbox, struct sink_listener listener,
+                             struct error *err)
+{
+    struct producer *producer = producer_new(
+        outbox->config,
+        (struct producer_listener){listener.done, listener.context, listener.stops_at_refusal},
+        err);
+    if (!producer)
+        return NULL;
+    struct kafka_sink *self = g_new(struct kafka_sink, 1);
+    *self = (struct kafka_sink){{send_record, poll_producer, close_sink, producer_fd(producer)},
+                                producer};
+    return &self->sink;
+}

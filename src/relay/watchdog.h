@@ -1,0 +1,15 @@
+/* The thread that looks after the database while the relay streams. It moves the replay slot, looks
+ * for passed_rows, and cuts the stream as soon as the server shuts down or would make commits wait
+ * for it: a fast shutdown waits for a stream's confirmation, which needs Kafka. */
+#pragma once
+
+#include "relay/session.h"
+
+struct watchdog;
+
+/* Has session->db to itself, and needs session->replication open, until watchdog_stop(). */
+struct watchdog *watchdog_start(struct session *session);
+/* Fails once it has cut the stream, with the reason. */
+MUST_CHECK bool watchdog_check(struct watchdog *watchdog, struct error *err);
+/* `patiently` lets it finish its round, so that short runs move the replay slot too. */
+void watchdog_stop(struct watchdog *watchdog, bool patiently);
