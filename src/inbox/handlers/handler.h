@@ -28,10 +28,19 @@ enum outcome {
     OUTCOME_DEAD,
 };
 
+/* What an attempt showed of the receiver. The last two always come with OUTCOME_RETRY. */
+enum receiver_state {
+    RECEIVER_ANSWERED, /* whatever went wrong may have been about this event alone */
+    RECEIVER_BUSY,     /* it answered 429 or 503 with a Retry-After */
+    RECEIVER_DOWN,     /* no connection or no login, so no other event would have got through */
+};
+
 struct verdict {
     enum outcome outcome;
+    enum receiver_state receiver;
     int64_t retry_after_ms; /* the least wait that the receiver asked for, or 0 */
     struct error why;       /* unless done. It is logged and kept, so no payload and no secret */
+    char reply[256]; /* the start of a refusal, as UTF-8. It may quote the event: never log it */
 };
 
 struct handler_kind {
@@ -57,7 +66,5 @@ struct handler_kind {
 
 extern const struct handler_kind http_handler, smtp_handler;
 
-static inline const struct handler_kind *handler_kind_of(const struct handler_config *handler)
-{
-    return handler->kind == HANDLER_SMTP ? &smtp_handler : &http_handler;
-}
+/* NULL for a handler that has no receiver to call. */
+const struct handler_kind *handler_kind_of(const struct handler_config *handler);

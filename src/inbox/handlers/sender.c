@@ -170,7 +170,7 @@ static GHashTable *open_states(const struct config *config, struct error *err)
     GHashTable *states = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < config->handlers->len; i++) {
         struct handler_config *handler = config->handlers->pdata[i];
-        if (handler->kind == HANDLER_SQL)
+        if (!handler_kind_of(handler))
             continue;
         void *state = endpoint_open(handler, err);
         if (!state) {
