@@ -2,6 +2,7 @@
 
 TEST_BINARY          the walpost to test (default build/dev/walpost)
 TEST_RELEASE_BINARY  the one whose memory is measured (default build/release/walpost)
+TEST_TSAN_BINARY     the one with ThreadSanitizer (default build/tsan/walpost)
 TEST_KAFKA           host:port of a running broker to use instead of starting one
 TEST_POSTGRES_BIN    the folder of another PostgreSQL's initdb and pg_ctl
 """
@@ -14,8 +15,9 @@ import pytest
 
 from support.kafka import Kafka, KafkaClient
 from support.net import HOST, free_port
+from support.platforms import PLATFORMS, Platform, lacks_plugin
 from support.postgres import Postgres
-from support.walpost import BINARY, Walpost
+from support.walpost import Walpost
 
 WALPOSTS = pytest.StashKey[list]()
 
@@ -30,10 +32,20 @@ def pytest_sessionstart(session):
         shared_broker_address(session.config)
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("core"):
+        metafunc.parametrize("platform", PLATFORMS, indirect=True)
+
+
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("slow"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    def is_left_out(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if lacks_plugin(parameters.get("platform"), parameters.get("plugin")):
+            return True
+        return item.get_closest_marker("slow") and not config.getoption("slow")
+
+    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -79,6 +91,12 @@ def plugin(request):
     return request.param
 
 
+@pytest.fixture
+def platform(request, tmp_path):
+    """The binary and the PostgreSQL that the test gets. Only `core` tests have a choice."""
+    return Platform.named(getattr(request, "param", "system"), tmp_path)
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """The server that this worker's tests share. Never stop it or change its settings."""
@@ -87,15 +105,19 @@ def postgres():
 
 
 @pytest.fixture
-def make_postgres(cleanup):
+def make_postgres(cleanup, platform):
     """Starts private servers. Takes the arguments of Postgres."""
-    return lambda *args, **kw: cleanup.enter_context(closing(Postgres(*args, **kw))).start()
+
+    def make(settings=None, bin_dir=platform.postgres_bin, **options):
+        return cleanup.enter_context(closing(Postgres(settings, bin_dir, **options))).start()
+
+    return make
 
 
 @pytest.fixture
-def db(postgres):
+def db(postgres, platform, make_postgres):
     """A new, empty database."""
-    database = postgres.create_database()
+    database = (make_postgres() if platform.postgres_bin else postgres).create_database()
     yield database
     database.drop()
 
@@ -125,7 +147,7 @@ def topic(kafka):
 
 
 @pytest.fixture
-def make_walpost(request, tmp_path):
+def make_walpost(request, tmp_path, platform):
     """make_walpost(db, kafka, relay={...}): a Walpost for that database and broker.
 
     `kafka` is anything with an `address`. Without one, the broker is a closed loopback port.
@@ -133,7 +155,7 @@ def make_walpost(request, tmp_path):
     numbers = itertools.count()
     made = request.node.stash.setdefault(WALPOSTS, [])
 
-    def make(db=None, kafka=None, binary=BINARY, **sections):
+    def make(db=None, kafka=None, binary=platform.binary, **sections):
         walpost = Walpost(tmp_path / f"walpost{next(numbers)}", binary=binary)
         walpost.configure(
             postgres={"url": db.url if db else f"postgresql://{HOST}:{free_port()}/none"},

@@ -29,6 +29,14 @@ static const struct unit *largest_unit(const struct unit *unit, int64_t amount)
     return unit;
 }
 
+struct count_text count_text(int64_t count, const char *noun)
+{
+    struct count_text out;
+    g_snprintf(out.text, sizeof out.text, "%s %s%s", number_text(count).text, noun,
+               count == 1 ? "" : "s");
+    return out;
+}
+
 struct number_text size_text(int64_t bytes)
 {
     const struct unit *unit = largest_unit(sizes, bytes);

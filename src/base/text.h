@@ -12,6 +12,12 @@ struct number_text {
 };
 
 struct number_text number_text(int64_t number);
+struct count_text {
+    char text[80];
+};
+
+/* "1 event", "2 events". The plural of `noun` adds an s. */
+struct count_text count_text(int64_t count, const char *noun);
 /* For people: "1.5 GB", "2h 5m". */
 struct number_text size_text(int64_t bytes);
 struct number_text duration_text(int64_t ms);

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from support.paths import CACHE, cache_lock
 
 # Root runs servers as another user, who cannot enter root's home.
@@ -17,7 +19,8 @@ def conda_prefix(package):
     finished = prefix / ".finished"
     with cache_lock("conda"):
         if not finished.exists():
-            assert shutil.which("micromamba"), f"{package} takes micromamba, which is not on PATH"
+            if not shutil.which("micromamba"):
+                pytest.skip(f"{package} takes micromamba, which is not on PATH")
             shutil.rmtree(prefix, ignore_errors=True)
             channel = ["--override-channels", "-c", "conda-forge"]
             command = ["micromamba", "create", "-q", "-y", "-p", prefix, *channel, package]

@@ -8,10 +8,8 @@ from support.slots import burn_wal, slot_value, wait_until_released
 from support.wait import wait_until
 from support.workload import TIMED_TABLE, Workload
 
-pytestmark = pytest.mark.slow
 
-
-@pytest.fixture(params=[13, 18])
+@pytest.fixture(params=[pytest.param(13, marks=pytest.mark.slow), 18])
 def version(request):
     return request.param
 

@@ -80,6 +80,7 @@ def wait_for_statuses(db, expected):
     wait_until(lambda: statuses(db) == expected, f"the statuses {expected}")
 
 
+@pytest.mark.core
 def test_mail_goes_out_though_the_server_was_down_and_the_process_killed(
     plugin, db, clinic, server
 ):

@@ -250,6 +250,7 @@ def test_200_webhooks_are_in_flight_at_once(desk, web):
     assert {int(request.body) for request in web.requests[:200]} == set(range(200))
 
 
+@pytest.mark.core
 def test_concurrency_is_a_limit(desk, web):
     trio = threading.Barrier(3, timeout=TIMEOUT_S)
     answered, under_way = [], []

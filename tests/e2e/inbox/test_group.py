@@ -79,6 +79,7 @@ def wait_for_even_shares(members):
 
 
 @pytest.mark.parametrize("strategy", ["range", "cooperative-sticky"])
+@pytest.mark.core
 def test_members_share_partitions_and_keep_order_as_they_join_and_leave(
     make_inbox, db, kafka, strategy
 ):

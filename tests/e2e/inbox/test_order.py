@@ -21,6 +21,7 @@ FLAKY = "IF event.payload::int % 37 = 0 AND event.attempts < 2 THEN RAISE 'flaky
 
 
 @pytest.mark.parametrize("keys", [1, 7, 1000])
+@pytest.mark.core
 def test_processes_that_share_a_table_keep_each_key_in_order(processor, db, keys):
     define_handler(db, FLAKY)
     processor.configure(inbox={"retry_delay": "1ms"})

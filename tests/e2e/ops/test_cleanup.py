@@ -128,6 +128,7 @@ def test_second_instance_yields_to_the_first(db, walpost):
     assert "deleted 10 rows" in first.wait().stdout
 
 
+@pytest.mark.core
 def test_relay_and_inbox_each_clean_their_own_table_on_schedule(db, walpost):
     walpost.configure(
         {"handler all": {"types": "*", "kind": "sql", "function": "handle"}},

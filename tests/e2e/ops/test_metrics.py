@@ -88,6 +88,7 @@ def test_prometheus_scrapes_them_and_answers_every_dashboard_query(pair, tmp_pat
         wait_until(lambda expression=expression: query(expression), expression)
 
 
+@pytest.mark.core
 def test_event_text_never_becomes_a_label(pair, db, kafka, topic):
     before = [set(process.metrics()) for process in pair]
     insert_numbered(db, kafka.create_topic(), 1)

@@ -173,6 +173,7 @@ def test_kill_between_ack_and_mark_repeats_the_same_record(plugin, walpost, db, 
     assert pending_count(db) == 0
 
 
+@pytest.mark.core
 def test_relay_reconnects_when_its_sessions_are_ended(plugin, walpost, db, kafka, topic):
     relay = walpost.start("relay")
     insert_event(db, topic, "0")
