@@ -44,10 +44,14 @@ def wait_for_records(kafka, topic, count=1, check=lambda: None):
 
 
 class Chaos:
-    """Keeps a relay running. Each name in SHARES is a method that does the harm and undoes it."""
+    """Keeps a relay running. Each name in SHARES is a method that does the harm and undoes it.
 
-    def __init__(self, walpost, traffic, db_proxy, broker, kafka_proxy, seed):
-        self.walpost = walpost
+    start_relay() starts the process, and `traffic` is what the faults are timed by.
+    """
+
+    def __init__(self, start_relay, traffic, db_proxy, broker, kafka_proxy, seed):
+        self.start_relay = start_relay
+        self.relays = []
         self.traffic = traffic
         self.db = traffic.db
         self.db_proxy = db_proxy
@@ -55,7 +59,11 @@ class Chaos:
         self.kafka_proxy = kafka_proxy
         self.random = random.Random(seed)
         self.done = Counter()
-        self.relay = walpost.start("relay")
+        self.start()
+
+    def start(self):
+        self.relay = self.start_relay()
+        self.relays.append(self.relay)
 
     def plan(self, count):
         """The names of `count` faults, each kind at least once, in the seed's order."""
@@ -65,6 +73,22 @@ class Chaos:
         ]
         self.random.shuffle(names)
         return names
+
+    def run(self, faults, burst, kafka, before_each=lambda: None):
+        """Injects that many faults, each amid a transaction of `burst` events."""
+        topic = self.traffic.topic
+        for number, name in enumerate(self.plan(faults)):
+            # If faults outran the relay, most events would flow in the calm after them.
+            self.wait_for_bursts(burst, number - 2)
+            before = wait_for_records(kafka, topic, check=self.check)
+            self.traffic.burst(burst, oversized=number % 10 == 5)
+            before_each()
+            # Most faults hit a relay that is publishing; the rest, one that is recovering.
+            if self.random.random() < 0.8:
+                more = self.random.randrange(1, burst)
+                wait_for_records(kafka, topic, before + more, self.check)
+            print(time.strftime("%T"), number, name, flush=True)
+            self.inject(name)
 
     def inject(self, name):
         self.check()
@@ -90,7 +114,7 @@ class Chaos:
 
     def kill_relay(self):
         self.relay.kill()
-        self.relay = self.walpost.start("relay")
+        self.start()
 
     def fall_far_behind(self):
         """The next fault then meets a relay that reads copies of its slot, not the stream."""
@@ -101,17 +125,17 @@ class Chaos:
             self.traffic.pad_wal(self.random.randrange(1 << 20, 8 << 20))
             if self.random.random() < 0.1:
                 self.db.sql("SELECT pg_switch_wal()")
-        self.relay = self.walpost.start("relay")
+        self.start()
         self.relay.wait_for_log(CATCHING_UP)
 
     def catch_ups(self):
-        return sum(process.log.count(CATCHING_UP) for process in self.walpost.processes)
+        return sum(process.log.count(CATCHING_UP) for process in self.relays)
 
     def stop_relay(self):
         # A process that has only just started has no handler for the signal yet.
         self.relay.wait_for_log(".")
         self.relay.stop()
-        self.relay = self.walpost.start("relay")
+        self.start()
 
     def freeze_relay(self):
         self.relay.freeze()
@@ -123,7 +147,7 @@ class Chaos:
         old = self.relay
         old.freeze()
         before = self.epoch()
-        self.relay = self.walpost.start("relay")
+        self.start()
         wait_until(lambda: self.check() or self.epoch() > before, "the standby to take over")
         self.linger()
         old.thaw()

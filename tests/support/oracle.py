@@ -22,7 +22,7 @@ from support.events import OUTBOX_TABLE
 
 KEYS = 64
 TEXT = '🙂 "quoted" \\ \t '
-TABLES = f"""{OUTBOX_TABLE};
+TABLES = """
     CREATE TABLE commits (rank bigserial, token int, size int, oversized int,
                           lsn pg_lsn DEFAULT pg_current_wal_insert_lsn());
     CREATE INDEX ON commits (size);
@@ -30,7 +30,7 @@ TABLES = f"""{OUTBOX_TABLE};
     ALTER TABLE padding ALTER bytes SET STORAGE EXTERNAL"""
 # The event at the place `oversized` is too large for the topic.
 EVENTS = f"""
-    INSERT INTO outbox (id, destination, aggregateid, type, payload)
+    INSERT INTO {{schema}}.outbox (id, destination, aggregateid, type, payload)
     SELECT (lpad(to_hex(%(token)s::int), 8, '0') || lpad(to_hex(place), 24, '0'))::uuid, %(topic)s,
            (%(token)s::int + place) %% {KEYS}, 'Chaos',
            %(token)s::int || ':' || place || ':' || %(text)s
@@ -99,10 +99,12 @@ def judge(commits, records, parked_ids):
 class Traffic:
     """Inside `with`, three writers commit small transactions, and a fourth what burst() orders.
 
-    All share their keys, and their transactions overlap, so insert order is not commit order.
+    All share their keys, and their transactions overlap, so insert order is not commit order. Each
+    statement goes to the outbox of one of `schemas`, so a transaction can span several.
     """
 
-    def __init__(self, db, topic, seed):
+    def __init__(self, db, topic, seed, schemas=("public",)):
+        self.schemas = schemas
         self.db = db
         self.topic = topic
         self.seed = seed
@@ -113,6 +115,10 @@ class Traffic:
         self._failed = False
         self._pool = ThreadPoolExecutor()
         db.sql(TABLES)
+        for schema in schemas:
+            db.sql(
+                f"CREATE SCHEMA IF NOT EXISTS {schema}; SET search_path = {schema};{OUTBOX_TABLE}"
+            )
 
     def __enter__(self):
         sources = [self._trickle(), self._trickle(), self._trickle(), iter(self._bursts.get, None)]
@@ -139,6 +145,10 @@ class Traffic:
     def pad_wal(self, size):
         """Writes about `size` bytes of WAL for another table."""
         self.db.sql(f"TRUNCATE padding; INSERT INTO padding VALUES (repeat('x', {size}))")
+
+    def pending_count(self):
+        pending = "SELECT count(*) FROM {}.outbox WHERE NOT is_published"
+        return sum(self.db.value(pending.format(schema)) for schema in self.schemas)
 
     def verdict(self, kafka):
         commits = self.db.sql("SELECT token, size, oversized FROM commits ORDER BY rank")
@@ -168,14 +178,19 @@ class Traffic:
         token = next(self._tokens)
         fixed = {"token": token, "topic": self.topic, "text": TEXT, "oversized": oversized}
         middle = chance.randrange(size + 1)
+
+        def insert(first, end):
+            statement = EVENTS.format(schema=chance.choice(self.schemas))
+            connection.execute(statement, fixed | {"first": first, "end": end})
+
         with connection.transaction():
-            connection.execute(EVENTS, fixed | {"first": 0, "end": middle})
+            insert(0, middle)
             if chance.random() < 0.2:
                 with connection.transaction(force_rollback=True):
-                    connection.execute(EVENTS, fixed | {"first": size, "end": size + 3})
+                    insert(size, size + 3)
             self._stop.wait(chance.random() * 0.05)
             with connection.transaction():
-                connection.execute(EVENTS, fixed | {"first": middle, "end": size})
+                insert(middle, size)
             if rolls_back := chance.random() < 0.1:
                 raise psycopg.Rollback
             connection.execute("SELECT pg_advisory_xact_lock(7, 7)")
