@@ -1,6 +1,17 @@
 #include "config/relay.h"
 
+#include "config/config.h"
+
 #include <string.h>
+
+const struct sink_kind *sink_kind_of(const struct config *config)
+{
+    static const struct sink_kind kinds[] = {
+        [SINK_KAFKA] = {.uses_kafka = true, .needs_topic = true, .marks_rows = true},
+        [SINK_HANDLERS] = {.runs_handlers = true},
+    };
+    return &kinds[config->relay.sink];
+}
 
 #define FIELD(name) offsetof(struct relay_config, name)
 
@@ -56,8 +67,7 @@ static const struct option relay_options[] = {
     {0},
 };
 
-static bool check_relay(const struct config *config G_GNUC_UNUSED, const void *values,
-                        struct error *err)
+static bool check_relay(const struct config *config, const void *values, struct error *err)
 {
     const struct relay_config *relay = values;
     if (relay->slot && !g_regex_match_simple("^[a-z0-9_]{1,63}\\z", relay->slot, 0, 0))
@@ -68,7 +78,7 @@ static bool check_relay(const struct config *config G_GNUC_UNUSED, const void *v
         return FAIL(err, ERROR_CONFIG, "relay.publication is longer than 63 bytes");
     if (relay->catch_up_bytes > 0 && relay->catch_up_bytes < 1024 * 1024LL)
         return FAIL(err, ERROR_CONFIG, "relay.catch_up is 0, or at least 1MB");
-    if (relay->sink == SINK_HANDLERS && relay->format != FORMAT_PLAIN)
+    if (!sink_kind_of(config)->uses_kafka && relay->format != FORMAT_PLAIN)
         return FAIL(err, ERROR_CONFIG, "relay.format has no meaning with relay.sink = handlers");
     return true;
 }

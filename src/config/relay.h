@@ -40,6 +40,7 @@ struct relay_config {
         ON_BAD_EVENT_PARK,
         ON_BAD_EVENT_STOP
     } on_bad_event;
+    int64_t park_limit;
     int64_t topic_wait_ms;
     enum {
         ON_GAP_STOP,
@@ -59,5 +60,15 @@ struct replay_config {
     int64_t window_ms;
     int64_t max_wal_bytes;
 };
+
+/* What a sink does. Code elsewhere asks this, and never which sink is in use. */
+struct sink_kind {
+    bool uses_kafka;    /* it sends records, in relay.format, to the brokers in [kafka] */
+    bool needs_topic;   /* an event without a topic cannot be published */
+    bool runs_handlers; /* it stores events in the inbox table, and the relay runs the handlers */
+    bool marks_rows;    /* a row is marked once the sink has its event, not by a handler later */
+};
+
+const struct sink_kind *sink_kind_of(const struct config *config);
 
 extern const struct section relay_section, replay_section;

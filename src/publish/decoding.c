@@ -29,6 +29,7 @@ bool decoding_open(struct decoding *decoding, struct db *db, const struct slot_p
                                     i == outbox->layout.id || i == outbox->layout.payload};
     }
     decoding->plan = *plan;
+    decoding->plan.config = outbox->config;
     decoding->table = (struct decoder_table){table->schema, table->name,
                                              oids,          (size_t)PQntuples(members),
                                              columns,       (size_t)table->column_count};
@@ -44,6 +45,26 @@ void decoding_clear(struct decoding *decoding)
         decoding->decoder->free(decoding->decoder);
     g_free((void *)decoding->table.oids);
     g_free((void *)decoding->table.columns);
+}
+
+/* From version 18 on, pgoutput only warns about WAL that is older than its publication, and leaves
+ * those changes out. */
+static void notice_warning(void *pointer, const PGresult *notice)
+{
+    struct decoding *decoding = pointer;
+    if (g_strcmp0(PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED), "WARNING") != 0 ||
+        g_strcmp0(PQresultErrorField(notice, PG_DIAG_SQLSTATE), "55000") != 0)
+        return;
+    error_set(&decoding->warning, ERROR_GAP,
+              "publication \"%s\" does not exist at that point of the WAL",
+              decoding->plan.publication);
+}
+
+bool decoding_attach(struct decoding *decoding, struct db *db, struct error *err G_GNUC_UNUSED)
+{
+    if (decoding->plan.publication && *decoding->plan.publication)
+        PQsetNoticeReceiver(db->conn, notice_warning, decoding);
+    return true;
 }
 
 static void begin(struct decoding *decoding, struct window *window, struct change change,
@@ -93,6 +114,10 @@ enum pull decoding_take(struct decoding *decoding, struct publisher *publisher,
                         const struct stream_message *message, struct error *err)
 {
     struct window *window = publisher_window(publisher);
+    if (*decoding->warning.text) {
+        *err = decoding->warning;
+        return PULL_FAILED;
+    }
     if (message->event == STREAM_KEEPALIVE) {
         /* One without a time of its own says nothing new about the lag. */
         window_keepalive(window, message->lsn,

@@ -42,7 +42,8 @@ struct publisher *publisher_new(const struct publisher_plan *plan, struct error 
     if (!publisher->encoder)
         return NULL;
     if (!plan->dry_run) {
-        struct sink_listener listener = {on_done, publisher, plan->on_refusal == REFUSAL_STOPS};
+        struct sink_listener listener = {on_done, publisher, plan->on_refusal == REFUSAL_STOPS,
+                                         plan->is_retry};
         publisher->sink = plan->outbox->config->relay.sink == SINK_KAFKA
                               ? sink_open_kafka(plan->outbox, listener, err)
                               : sink_open_handlers(plan->outbox, listener, err);

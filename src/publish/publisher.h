@@ -23,6 +23,7 @@ struct publisher_plan {
     bool (*choose)(void *context, const struct event *event, struct record *record);
     bool (*tend)(void *context, struct error *err);
     void *context;
+    bool is_retry; /* the events are dead letters that are being sent again */
 };
 
 struct publish_counts {

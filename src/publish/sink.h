@@ -11,6 +11,8 @@ struct sink_listener {
     void *context;
     /* A refusal ends the run, so nothing may overtake the refused event. */
     bool stops_at_refusal;
+    /* The events are dead letters that are being sent again. */
+    bool is_retry;
 };
 
 struct sink {

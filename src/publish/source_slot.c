@@ -144,7 +144,8 @@ struct source *source_slot_open(struct db *replication, struct db *db, const str
         .stream = {replication->conn},
     };
     GUARD(source_close) struct source *source = &self->source;
-    if (!decoding_open(&self->decoding, db, plan, err))
+    if (!decoding_open(&self->decoding, db, plan, err) ||
+        !decoding_attach(&self->decoding, replication, err))
         return NULL;
     g_autofree char *start =
         slot_start_command(plan->slot, plan->start_lsn, self->decoding.decoder->options);
