@@ -33,9 +33,13 @@ static const struct option options[] = {
      "How long after a process dies or freezes others take over the events that it had claimed.",
      .least = 1000, .most = DAY_MS},
     {"on_unhandled", OPTION_CHOICE, FIELD(on_unhandled), "skip",
-     "An event whose type has no handler is marked processed, becomes a dead letter, or is left "
-     "pending for another poller.",
+     "An event whose type has no handler is marked processed and skipped, becomes a dead letter, "
+     "or "
+     "is left pending for another poller.",
      .choices = "skip|park|leave"},
+    {"remember_handlers", OPTION_DURATION, FIELD(remember_handlers_ms), "15m",
+     "For this long after a process with other handlers was last seen, their events wait for it.",
+     .least = 1000, .most = 365 * DAY_MS},
     {0},
 };
 

@@ -14,6 +14,7 @@ struct inbox_config {
     int64_t max_attempts;
     int64_t retry_delay_ms, retry_max_delay_ms;
     int64_t lease_ms;
+    int64_t remember_handlers_ms;
     enum {
         ON_UNHANDLED_SKIP,
         ON_UNHANDLED_PARK,
