@@ -9,7 +9,7 @@ enum {
 };
 
 bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, lsn_t from, lsn_t to,
-                       char *const *options)
+                       int32_t most_messages, char *const *options)
 {
     g_autofree char *name = quote_with("'", slot);
     g_autoptr(GString) sql = g_string_new(NULL);
@@ -17,15 +17,15 @@ bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, lsn_t from
         sql,
         "COPY (SELECT data FROM pg_replication_slot_advance(%1$s, (SELECT greatest('%2$s',"
         " confirmed_flush_lsn) FROM pg_replication_slots WHERE slot_name = %1$s)) moved,"
-        " pg_logical_slot_get_binary_changes(moved.slot_name, '%3$s', NULL",
-        name, lsn_text(from).text, lsn_text(to).text);
+        " pg_logical_slot_get_binary_changes(moved.slot_name, '%3$s', %4$d",
+        name, lsn_text(from).text, lsn_text(to).text, most_messages);
     for (; *options; options++) {
         g_autofree char *literal = quote_with("'", *options);
         g_string_append_printf(sql, ", %s", literal);
     }
     g_string_append(sql, ")) TO STDOUT (FORMAT binary)");
     bulk_read_clear(bulk_read);
-    *bulk_read = (struct bulk_read){bulk_read->stream, to};
+    *bulk_read = (struct bulk_read){bulk_read->stream, to, .most_messages = most_messages};
     return PQsendQuery(bulk_read->stream.conn, sql->str);
 }
 
@@ -39,6 +39,8 @@ static struct stream_message parse_row(struct bulk_read *bulk_read, struct slice
     if (cursor_number(&cursor, 2) == COPY_TRAILER)
         return (struct stream_message){STREAM_EMPTY};
     struct slice data = cursor_bytes(&cursor, cursor_number(&cursor, 4));
+    bulk_read->messages++;
+    bulk_read->bytes += data.size;
     return (struct stream_message){cursor.failed ? STREAM_MALFORMED : STREAM_DATA, data};
 }
 

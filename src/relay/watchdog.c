@@ -16,6 +16,8 @@
 enum {
     ROUND_MS = 1000,
     FOLLOW_MS = 10000,
+    WEIGH_EVERY_BYTES = 1 << 20,
+    MOST_WARNINGS = 16,
 };
 
 struct watchdog {
@@ -26,8 +28,9 @@ struct watchdog {
     atomic_bool quitting, hurried, failed;
     struct error failure;
     int64_t follow_due_ms;
+    lsn_t wal_lsn, weighed_lsn; /* the end of the WAL now, and when the replay slot was weighed */
     struct passed_rows passed_rows;
-    char last_warning[sizeof((struct error){0}).text];
+    GHashTable *warnings; /* the texts that were logged */
 };
 
 static bool still_wanted(void *pointer)
@@ -36,42 +39,69 @@ static bool still_wanted(void *pointer)
     return !watchdog->hurried && !(watchdog->quitting && stop_requested());
 }
 
-static bool do_chores(struct watchdog *watchdog, struct error *err)
+/* The one statement of an idle round. It also notices a server that is shutting down. */
+static bool check_server(struct watchdog *watchdog, struct error *err)
+{
+    struct db *db = watchdog->session->db;
+    g_autoptr(PGresult) server = db_query(
+        db, err, "SELECT pg_current_wal_lsn(), current_setting('synchronous_standby_names') <> ''");
+    if (!server)
+        return false;
+    watchdog->wal_lsn = db_lsn(server, 0, 0);
+    return !db_bool(server, 0, 1) || preflight_asynchronous(db, err);
+}
+
+static bool move_replay_slot(struct watchdog *watchdog, struct error *err)
 {
     const struct session *session = watchdog->session;
     int64_t window_ms = session->config->replay.window_ms;
     bool due = clock_ms() >= watchdog->follow_due_ms;
-    if (!due && window_ms > 0 &&
-        !replay_slot_is_heavy(session->db, session->config, &session->names, &due, err))
-        return false;
-    if (due) {
-        watchdog->follow_due_ms =
-            clock_ms() + (window_ms ? MIN(window_ms / 10, FOLLOW_MS) : FOLLOW_MS);
-        if (!replay_slot_follow(session->db, session->config, &session->names, err))
+    if (!due && window_ms > 0 && watchdog->wal_lsn >= watchdog->weighed_lsn + WEIGH_EVERY_BYTES) {
+        watchdog->weighed_lsn = watchdog->wal_lsn;
+        if (!replay_slot_is_heavy(session->db, session->config, &session->names, &due, err))
             return false;
     }
-    return passed_rows_watch(&watchdog->passed_rows, session, err);
+    if (!due)
+        return true;
+    watchdog->follow_due_ms = clock_ms() + (window_ms ? MIN(window_ms / 10, FOLLOW_MS) : FOLLOW_MS);
+    return replay_slot_follow(session->db, session->config, &session->names, err);
+}
+
+/* A chore that fails on a working connection is no reason to stop publishing. A lost connection is
+ * left to the next check_server(), which ends the session with it. */
+static void warn_once(struct watchdog *watchdog, const struct error *trouble)
+{
+    const struct db *db = watchdog->session->db;
+    if (db->given_up || PQstatus(db->conn) != CONNECTION_OK)
+        return;
+    if (g_hash_table_add(watchdog->warnings, g_strdup(trouble->text)))
+        log_failure(LOG_WARNING, trouble);
+    if (g_hash_table_size(watchdog->warnings) > MOST_WARNINGS)
+        g_hash_table_remove_all(watchdog->warnings);
+}
+
+static void do_chores(struct watchdog *watchdog)
+{
+    struct error trouble;
+    if (!move_replay_slot(watchdog, &trouble))
+        warn_once(watchdog, &trouble);
+    if (!passed_rows_watch(&watchdog->passed_rows, watchdog->session, &trouble))
+        warn_once(watchdog, &trouble);
 }
 
 static void *run(void *pointer)
 {
     struct watchdog *watchdog = pointer;
-    struct db *db = watchdog->session->db;
     do {
-        struct error trouble;
-        bool done = do_chores(watchdog, &trouble);
-        if (!preflight_asynchronous(db, &watchdog->failure)) {
+        do_chores(watchdog);
+        if (!check_server(watchdog, &watchdog->failure)) {
             watchdog->failed = true;
             if (!watchdog->quitting)
                 shutdown(watchdog->stream_fd, SHUT_RDWR);
             break;
         }
-        /* A chore that fails on a working connection is no reason to stop publishing. */
-        if (!done && strcmp(trouble.text, watchdog->last_warning) != 0) {
-            g_strlcpy(watchdog->last_warning, trouble.text, sizeof watchdog->last_warning);
-            log_failure(LOG_WARNING, &trouble);
-        }
-        struct pollfd watched[] = {{watchdog->quit_fd, POLLIN}, {PQsocket(db->conn), POLLIN}};
+        struct pollfd watched[] = {{watchdog->quit_fd, POLLIN},
+                                   {PQsocket(watchdog->session->db->conn), POLLIN}};
         poll(watched, G_N_ELEMENTS(watched), ROUND_MS);
     } while (!watchdog->quitting);
     return NULL;
@@ -83,6 +113,7 @@ struct watchdog *watchdog_start(struct session *session)
     watchdog->session = session;
     watchdog->stream_fd = dup(PQsocket(session->replication->conn));
     watchdog->quit_fd = eventfd(0, EFD_CLOEXEC);
+    watchdog->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     session->db->keep_waiting = still_wanted;
     session->db->context = watchdog;
     watchdog->thread = thread_start("watchdog", run, watchdog);
@@ -105,6 +136,7 @@ void watchdog_stop(struct watchdog *watchdog, bool patiently)
     g_thread_join(watchdog->thread);
     watchdog->session->db->keep_waiting = db_until_stop;
     passed_rows_clear(&watchdog->passed_rows);
+    g_hash_table_unref(watchdog->warnings);
     close(watchdog->stream_fd);
     close(watchdog->quit_fd);
     g_free(watchdog);

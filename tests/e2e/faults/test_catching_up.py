@@ -1,5 +1,9 @@
 """Faults while a relay that is far behind reads through temporary copies of its slot."""
 
+import os
+import re
+import signal
+
 import pytest
 
 from support.events import insert_numbered, numbers, pending_count
@@ -97,3 +101,51 @@ def test_few_free_slots_only_slow_it_down(free_slots, make_postgres, make_walpos
 
     assert "could not" not in log
     assert numbers(kafka.scan(topic)) == list(range(TOTAL))
+
+
+def test_frozen_copy_is_logged_and_left(walpost, db, kafka, topic, cleanup):
+    # With short stretches, some are still to be asked for when the backends freeze.
+    fall_behind(walpost.configure(relay={"stall_timeout": "3s", "catch_up": "6MB"}), db, topic)
+    application = hold_back_marking(db, cleanup, 5)
+    relay = start_catching_up(walpost, db)
+    kafka.wait_for_count(topic, 6)
+
+    frozen = copies(db)
+    try:
+        for backend in frozen:
+            os.kill(backend, signal.SIGSTOP)
+        application.rollback()
+        named = relay.wait_for_log(r"could not catch up .* nothing came from server process (\d+)")
+        wait_until(lambda: pending_count(db) == 0, "the rows to be marked")
+    finally:
+        for backend in frozen:
+            os.kill(backend, signal.SIGCONT)
+
+    assert int(named[1]) in frozen
+    wait_until_caught_up(db, kafka, topic)
+
+
+@pytest.mark.parametrize("transactions", [300, 1])
+def test_temporary_files_stay_near_the_budget_with_compressible_payloads(
+    transactions, walpost, db, kafka, topic
+):
+    db.sql(f"ALTER DATABASE {db.name} SET log_temp_files = 0")
+    db.sql(f"ALTER DATABASE {db.name} SET work_mem = '64kB'")
+    walpost.configure(relay={"catch_up": "3MB"}, kafka={"compression.type": "lz4"}).run("init")
+    with db.connect() as connection:
+        for first in range(0, 900, 900 // transactions):
+            connection.execute(
+                """INSERT INTO outbox (destination, type, payload)
+                   SELECT %s, 'T', n || repeat(' ', 20000)
+                   FROM generate_series(%s::int, %s::int) n""",
+                [topic, first, first + 900 // transactions - 1],
+            )
+    burn_wal(db, 33)
+    logged = len(db.server.log)
+
+    log = walpost.run("relay", "--until", "now").log
+
+    sizes = [int(size) for size in re.findall(r'", size (\d+)', db.server.log[logged:])]
+    assert 2**20 < max(sizes) <= 6.1 * 2**20
+    assert ("temp_file_limit" in log) == (transactions == 1)
+    assert numbers(kafka.scan(topic)) == list(range(900))
