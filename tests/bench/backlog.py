@@ -11,7 +11,6 @@ from bench.rig import POSTGRES, Stage
 from bench.scenario import Scenario
 from support.postgres import Postgres
 
-PENDING = "SELECT EXISTS (SELECT FROM outbox WHERE NOT is_published {})"
 SHORTER_BY = 3
 
 
@@ -118,19 +117,20 @@ def decode(stage, count_messages, events):
 def drain(stage, run, events, changes_rows):
     """Measures from the first event at the broker to the last, or to the last row's mark."""
     stage.rig.empty_topic(stage.topic)
+    began = time.monotonic()
     run.start()
     # In a tiny trial, the first look may find them all.
     early = min(follow(stage.published, 1, run.check), events - 1)
+    start_ms = (time.monotonic() - began) * 1000
     with closing(Meter(stage, run.pid)) as meter:
         follow(stage.published, events, run.check)
         if changes_rows:
             # Looking at every row again and again would compete with the marking.
-            last_pending = PENDING.format(f"AND id = '{stage.last_id}'")
-            follow(lambda: not stage.value(last_pending), 1, run.check)
+            follow(lambda: not stage.last_is_pending(), 1, run.check)
         figures = meter.stop(events - early)
-        if changes_rows and stage.value(PENDING.format("")):
-            follow(lambda: not stage.value(PENDING.format("")), 1, run.check)
+        if changes_rows and stage.any_is_pending():
+            follow(lambda: not stage.any_is_pending(), 1, run.check)
             figures = meter.stop(events - early)
     run.stop()
     stage.audit(events)
-    return figures | {"events": events}
+    return figures | {"events": events, "start_ms": start_ms}

@@ -108,18 +108,17 @@ class Decoding(Contender):
     plugin: str
 
     def enter(self, stage):
-        slot = make_slot(stage, self.plugin)
+        slot = make_slot(stage.db, stage.rig.name("slot"), self.plugin)
         pgoutput = f"'proto_version', '1', 'publication_names', '{slot}'"
         options = pgoutput if self.plugin == "pgoutput" else WAL2JSON_OPTIONS
         changes = f"pg_logical_slot_peek_binary_changes('{slot}', NULL, NULL, {options})"
         return lambda: stage.value(f"SELECT count(*) FROM {changes}")
 
 
-def make_slot(stage, plugin="pgoutput"):
-    """Returns the name of a new slot, and of its publication."""
-    name = stage.rig.name("slot")
-    stage.sql.execute(f"CREATE PUBLICATION {name} FOR TABLE outbox WITH (publish = 'insert')")
-    stage.sql.execute("SELECT pg_create_logical_replication_slot(%s, %s)", [name, plugin])
+def make_slot(db, name, plugin="pgoutput"):
+    """Makes a slot and a publication of that name, and returns it."""
+    db.sql(f"CREATE PUBLICATION {name} FOR TABLE outbox WITH (publish = 'insert')")
+    db.sql("SELECT pg_create_logical_replication_slot(%s, %s)", [name, plugin])
     return name
 
 
@@ -135,14 +134,19 @@ class Debezium(Contender):
     def warm_jvm(self):
         return self.jvm if self.is_warm else None
 
-    def enter(self, stage):
-        name = make_slot(stage)
+    def config(self, db, name):
+        """Makes the connector's slot, and returns its configuration."""
+        make_slot(db, name)
         routing = {
             "snapshot.mode": "no_data",
             "transforms.outbox.route.by.field": "destination",
             "transforms.outbox.route.topic.replacement": "${routedByValue}",
         }
-        config = connector_config(stage.db, name) | routing | self.options
+        return connector_config(db, name) | routing | self.options
+
+    def enter(self, stage):
+        name = stage.rig.name("slot")
+        config = self.config(stage.db, name)
         if self.warm_jvm:
             return ConnectorRun(stage, warm_worker(stage.rig, self.warm_jvm), name, config)
         worker = Connect(stage.rig.dir / name, stage.rig.kafka, {name: config}, jvm_flags=self.jvm)

@@ -4,6 +4,7 @@ import re
 
 from bench.backlog import Backlog
 from bench.chart import draw_chart
+from bench.estate import EstateRest, TenantBacklog
 from bench.inbox import InboxBacklog, InboxRest, Wake, Webhooks
 from bench.live import CommitRate, Latency, Rest, Start
 from bench.scenarios import SCENARIOS
@@ -33,6 +34,8 @@ COLUMNS = {
     CommitRate: {"rate": "commits/s", "behind": "events behind", **COSTS},
     Start: {"start_ms": "ms"},
     Rest: REST,
+    EstateRest: REST | {"start_ms": "start ms"},
+    TenantBacklog: {"events": "events", "start_ms": "start ms", **RATE},
     InboxBacklog: {"events": "records", **RATE},
     InboxRest: REST,
     Wake: DELAYS,

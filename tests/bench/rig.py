@@ -24,7 +24,9 @@ POSTGRES = {
     "max_wal_size": "16GB",
     "checkpoint_timeout": "30min",
     "random_page_cost": 1.1,
-    "max_replication_slots": 200,
+    "max_replication_slots": 300,
+    "max_wal_senders": 150,
+    "max_connections": 500,
 }
 # What Kafka's start scripts pass, apart from the heap.
 KAFKA_JVM = (
@@ -123,11 +125,23 @@ class Stage(ExitStack):
     def value(self, query, params=None):
         return self.sql.execute(query, params).fetchone()[0]
 
-    def write_backlog(self, events, each, seconds=0):
+    def write_backlog(self, events, each, seconds=0, schemas=("public",)):
+        """Transactions go to the outboxes of `schemas` in turn."""
+        self.schemas = schemas
         self.sql.execute("SET synchronous_commit = off")
-        self.last_id = self.value(f"CALL write_backlog({events}, {each}, {seconds})")
+        call = f"CALL write_backlog({events}, {each}, {seconds}, %s)"
+        self.last_schema, self.last_id = self.sql.execute(call, [list(schemas)]).fetchone()
         self.sql.execute("RESET synchronous_commit")
-        self.sql.execute("ANALYZE outbox (id, is_published, created_at)")
+        for schema in schemas:
+            self.sql.execute(f"ANALYZE {schema}.outbox (id, is_published, created_at)")
+
+    def last_is_pending(self):
+        query = f"SELECT FROM {self.last_schema}.outbox WHERE NOT is_published AND id = %s"
+        return self.value(f"SELECT EXISTS ({query})", [self.last_id])
+
+    def any_is_pending(self):
+        query = "SELECT EXISTS (SELECT FROM {}.outbox WHERE NOT is_published)"
+        return any(self.value(query.format(schema)) for schema in self.schemas)
 
     def published(self):
         return self.rig.kafka.count(self.topic)

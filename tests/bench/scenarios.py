@@ -14,6 +14,7 @@ from bench.contenders import (
     Poller,
     Relay,
 )
+from bench.estate import Connectors, EstateRest, Pipelines, TenantBacklog, Tenants
 from bench.inbox import InboxBacklog, InboxRest, Wake, Webhooks
 from bench.live import CommitRate, Latency, Rest, Start
 from support.kafka import CHEAP_JVM
@@ -93,6 +94,25 @@ SCENARIOS = {
     ),
     "start": Start("Start to first event", [NEW_SHIPPED, NEW_TUNED, DEFAULTS]),
     "rest": Rest("At rest", [DEFAULTS], seconds=10),
+    "pipelines": EstateRest(
+        "Many pipelines at rest",
+        [
+            Pipelines("walpost-100", 100),
+            Pipelines("walpost-20", 20),
+            Connectors("debezium-20", 20, NEW_SHIPPED),
+        ],
+        seconds=10,
+    ),
+    "tenants": TenantBacklog(
+        "Backlog of many tenants, 100-row transactions",
+        [
+            Tenants(f"{each.name}-{count}", count, each.options)
+            for each in WALPOST
+            for count in (1, 1000)
+        ],
+        EVENTS,
+        100,
+    ),
     "inbox": InboxBacklog("Inbox with a one-insert SQL handler", INBOX, EVENTS),
     "inbox-x10": InboxBacklog("Inbox, ten times the records", INBOX, 10 * EVENTS),
     "inbox-wake": Wake("Idle inbox, producer to handler", INBOX, events=100, apart_s=0.03),

@@ -73,6 +73,15 @@ def backlogs(contender, work, bound, ratio_100, ratio_1):
     ]
 
 
+def tenants(contender, work):
+    own, one = ("tenants", f"{contender}-1000"), ("tenants", f"{contender}-1")
+    goal = "at least 0.8 × one table"
+    return [
+        Target(f"1,000 tenants, {work}", "rate", own, goal, lambda ratio: ratio >= 0.8, (one,)),
+        alone(f"1,000 tenants, {work}: start", "start_ms", *own, "at most", 5000),
+    ]
+
+
 def footprint(rows):
     where = (f"backlog-{rows}", PGOUTPUT, "at most")
     either = (TUNED, "debezium-shipped")
@@ -93,6 +102,10 @@ TARGETS = [
     versus("Start to first event", "start_ms", "start", "defaults", "at most", "1/10"),
     alone("Relay at rest: CPU", "relay_percent", "rest", "defaults", "under", 0.5),
     alone("Relay at rest: memory", "peak_mb", "rest", "defaults", "under", 20),
+    alone("100 pipelines at rest: CPU", "relay_percent", "pipelines", "walpost-100", "at most", 5),
+    alone("100 pipelines at rest: memory", "peak_mb", "pipelines", "walpost-100", "at most", 150),
+    *tenants(PGOUTPUT, "pgoutput, keep"),
+    *tenants("defaults", "all defaults"),
     *unchanged("10 × the backlog, pgoutput, keep", "backlog-x10", "backlog-100", PGOUTPUT),
     *unchanged("10 × the backlog, all defaults", "marking-x10", "marking", "defaults"),
     *unchanged("10 × the transaction, pgoutput, keep", "backlog-1000", "backlog-100", PGOUTPUT),

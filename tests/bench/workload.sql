@@ -31,9 +31,9 @@ BEGIN
 END
 $$;
 
--- Takes at least `seconds`, and returns the last event's id.
-CREATE PROCEDURE write_backlog(events integer, batch integer, seconds float8,
-                               INOUT last_id uuid DEFAULT NULL)
+-- Takes at least `seconds`, and returns the last event's schema and id.
+CREATE PROCEDURE write_backlog(events integer, batch integer, seconds float8, schemas text[],
+                               INOUT last_schema text DEFAULT NULL, INOUT last_id uuid DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
     began timestamptz := clock_timestamp();
@@ -42,9 +42,11 @@ BEGIN
         IF seconds > 0 THEN
             PERFORM pg_sleep_until(began + make_interval(secs => seconds * lowest / events));
         END IF;
+        last_schema := schemas[1 + lowest / batch % cardinality(schemas)];
+        PERFORM set_config('search_path', last_schema || ', public', true);
         PERFORM save(lowest, least(batch, events - lowest));
         COMMIT;
     END LOOP;
-    SELECT id INTO last_id FROM outbox ORDER BY ctid DESC LIMIT 1;
+    EXECUTE format('SELECT id FROM %I.outbox ORDER BY ctid DESC LIMIT 1', last_schema) INTO last_id;
 END
 $$;

@@ -23,6 +23,12 @@ OUTBOX_TABLE = """
 """
 
 
+def outbox_table_in(schema):
+    """SQL that makes that table in the schema, and the schema if it is missing."""
+    table = OUTBOX_TABLE.replace(" outbox ", f" {schema}.outbox ")
+    return f"CREATE SCHEMA IF NOT EXISTS {schema}; {table}"
+
+
 def insert_event(db, topic, payload="{}", key="key", type="Created"):
     """Commits one event and returns its id."""
     return db.value(INSERT, [topic, key, type, payload])

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 import psycopg
 
-from support.events import OUTBOX_TABLE
+from support.events import outbox_table_in
 
 KEYS = 64
 TEXT = '🙂 "quoted" \\ \t '
@@ -116,9 +116,7 @@ class Traffic:
         self._pool = ThreadPoolExecutor()
         db.sql(TABLES)
         for schema in schemas:
-            db.sql(
-                f"CREATE SCHEMA IF NOT EXISTS {schema}; SET search_path = {schema};{OUTBOX_TABLE}"
-            )
+            db.sql(outbox_table_in(schema))
 
     def __enter__(self):
         sources = [self._trickle(), self._trickle(), self._trickle(), iter(self._bursts.get, None)]
