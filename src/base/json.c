@@ -2,39 +2,9 @@
 
 #include "replication/unescape.h"
 
-#define JSMN_STATIC
-#define JSMN_PARENT_LINKS /* without them it is quadratic */
-#include <jsmn.h>
-
-void json_append_string(GString *out, struct slice text)
+enum json_type json_type_of(struct slice value)
 {
-    static const char letters[] = {['\b'] = 'b', ['\t'] = 't', ['\n'] = 'n', ['\f'] = 'f',
-                                   ['\r'] = 'r', ['"'] = '"',  ['\\'] = '\\'};
-    if (!text.data) {
-        g_string_append(out, "null");
-        return;
-    }
-    g_string_append_c(out, '"');
-    size_t copied = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        unsigned char c = (unsigned char)text.data[i];
-        if (c >= ' ' && c != '"' && c != '\\')
-            continue;
-        g_string_append_len(out, text.data + copied, (gssize)(i - copied));
-        copied = i + 1;
-        g_string_append_c(out, '\\');
-        if (letters[c])
-            g_string_append_c(out, letters[c]);
-        else
-            g_string_append_printf(out, "u%04X", c);
-    }
-    g_string_append_len(out, text.data + copied, (gssize)(text.size - copied));
-    g_string_append_c(out, '"');
-}
-
-static enum json_type type_of(char first)
-{
-    switch (first) {
+    switch (value.data ? value.data[0] : 'n') {
     case '{':
         return JSON_OBJECT;
     case '[':
@@ -51,51 +21,154 @@ static enum json_type type_of(char first)
     }
 }
 
-struct json *json_parse(struct slice text, struct error *err)
+static bool is_blank(char c)
+{
+    return (unsigned char)c <= ' ';
+}
+
+bool json_read(struct slice text, struct slice *value, struct error *err)
 {
     if (!json_check(text, err))
-        return NULL;
-    jsmn_parser parser;
-    jsmn_init(&parser);
-    int count = jsmn_parse(&parser, text.data, text.size, NULL, 0);
-    g_assert(count > 0);
-    g_autofree jsmntok_t *tokens = g_new0(jsmntok_t, count);
-    jsmn_init(&parser);
-    jsmn_parse(&parser, text.data, text.size, tokens, count);
+        return false;
+    while (is_blank(text.data[0]))
+        text = (struct slice){text.data + 1, text.size - 1};
+    while (is_blank(text.data[text.size - 1]))
+        text.size--;
+    *value = text;
+    return true;
+}
 
-    /* Backwards, so that putting each value first in its container leaves them in order. */
-    struct json *nodes = g_new0(struct json, count);
-    for (int i = count - 1; i >= 0; i--) {
-        int quote = tokens[i].type == JSMN_STRING;
-        const char *start = text.data + tokens[i].start - quote;
-        nodes[i].raw = (struct slice){start, (size_t)(text.data + tokens[i].end + quote - start)};
-        nodes[i].type = type_of(*start);
-        int parent = tokens[i].parent;
-        if (parent < 0 || tokens[parent].type == JSMN_OBJECT)
-            continue; /* the root, or a name: jsmn hangs a member's value below it */
-        if (tokens[parent].type == JSMN_STRING) {
-            nodes[i].name = &nodes[parent];
-            parent = tokens[parent].parent;
-        }
-        nodes[i].next = nodes[parent].first;
-        nodes[parent].first = &nodes[i];
+/* The text has been checked, so a string or a container ends before the text does. */
+static const char *skip_string(const char *at)
+{
+    for (at++; *at != '"'; at++)
+        at += *at == '\\';
+    return at + 1;
+}
+
+static const char *skip_container(const char *at)
+{
+    int depth = 0;
+    do {
+        depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
+        at = *at == '"' ? skip_string(at) : at + 1;
+    } while (depth > 0);
+    return at;
+}
+
+/* Returns a NULL slice at the container's end. */
+static struct slice take_value(struct json_items *items)
+{
+    const char *at = items->at;
+    while (at < items->end && (is_blank(*at) || *at == ',' || *at == ':'))
+        at++;
+    const char *start = at;
+    if (at == items->end)
+        return (struct slice){0};
+    if (*at == '"') {
+        at = skip_string(at);
+    } else if (*at == '{' || *at == '[') {
+        at = skip_container(at);
+    } else {
+        while (at < items->end && !is_blank(*at) && *at != ',')
+            at++;
     }
-    return nodes;
+    items->at = at;
+    return (struct slice){start, (size_t)(at - start)};
 }
 
-static struct slice unquoted(const struct json *string)
+struct json_items json_items(struct slice container)
 {
-    return (struct slice){string->raw.data + 1, string->raw.size - 2};
+    enum json_type type = json_type_of(container);
+    if (type != JSON_OBJECT && type != JSON_ARRAY)
+        return (struct json_items){0};
+    return (struct json_items){.at = container.data + 1,
+                               .end = container.data + container.size - 1,
+                               .in_object = type == JSON_OBJECT};
 }
 
-static bool is_named(const struct json *member, const char *name)
+bool json_next(struct json_items *items)
 {
-    struct slice written = unquoted(member->name);
-    if (!memchr(written.data, '\\', written.size))
-        return slice_is(written, name);
+    if (items->in_object)
+        items->name = take_value(items);
+    items->value = take_value(items);
+    return items->value.data != NULL;
+}
+
+static struct slice without_quotes(struct slice string)
+{
+    return (struct slice){string.data + 1, string.size - 2};
+}
+
+static bool string_is(struct slice string, const char *text)
+{
+    if (!memchr(string.data, '\\', string.size))
+        return slice_is(without_quotes(string), text);
     g_autoptr(GString) plain = g_string_new(NULL);
-    json_append_text(plain, member->name);
-    return slice_is((struct slice){plain->str, plain->len}, name);
+    json_append_unquoted(plain, string);
+    return slice_is((struct slice){plain->str, plain->len}, text);
+}
+
+struct slice json_get(struct slice container, const char *step)
+{
+    struct json_items item = json_items(container);
+    struct slice found = {0};
+    guint64 index = 0;
+    if (!item.in_object && !g_ascii_string_to_unsigned(step, 10, 0, G_MAXINT, &index, NULL))
+        return found;
+    while (json_next(&item)) {
+        if (!item.in_object && index-- == 0)
+            return item.value;
+        if (item.name.data && string_is(item.name, step))
+            found = item.value;
+    }
+    return found;
+}
+
+void json_append_unquoted(GString *out, struct slice value)
+{
+    if (json_type_of(value) != JSON_STRING) {
+        g_string_append_len(out, value.data, (gssize)value.size);
+        return;
+    }
+    size_t start = out->len;
+    g_string_set_size(out, start + value.size);
+    char *end = unescape_json(without_quotes(value), out->str + start);
+    g_string_truncate(out, (size_t)(end - out->str));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by JSON_MAX_DEPTH */
+static size_t count_nodes(struct slice value)
+{
+    size_t count = 1;
+    for (struct json_items item = json_items(value); json_next(&item);)
+        count += item.in_object + count_nodes(item.value);
+    return count;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by JSON_MAX_DEPTH */
+static struct json *make_node(struct slice value, struct json **unused)
+{
+    struct json *node = (*unused)++;
+    *node = (struct json){json_type_of(value), value};
+    const struct json **link = &node->first;
+    for (struct json_items item = json_items(value); json_next(&item);) {
+        struct json *child = make_node(item.value, unused);
+        if (item.in_object)
+            child->name = make_node(item.name, unused);
+        *link = child;
+        link = &child->next;
+    }
+    return node;
+}
+
+struct json *json_parse(struct slice text, struct error *err)
+{
+    struct slice root;
+    if (!json_read(text, &root, err))
+        return NULL;
+    struct json *unused = g_new(struct json, count_nodes(root));
+    return make_node(root, &unused);
 }
 
 const struct json *json_member(const struct json *object, const char *name)
@@ -104,7 +177,7 @@ const struct json *json_member(const struct json *object, const char *name)
     if (!object || object->type != JSON_OBJECT)
         return NULL;
     for (const struct json *member = object->first; member; member = member->next) {
-        if (is_named(member, name))
+        if (string_is(member->name->raw, name))
             found = member;
     }
     return found;
@@ -112,14 +185,7 @@ const struct json *json_member(const struct json *object, const char *name)
 
 void json_append_text(GString *out, const struct json *value)
 {
-    if (value->type != JSON_STRING) {
-        g_string_append_len(out, value->raw.data, (gssize)value->raw.size);
-        return;
-    }
-    size_t start = out->len;
-    g_string_set_size(out, start + value->raw.size);
-    char *end = unescape_json(unquoted(value), out->str + start);
-    g_string_truncate(out, (size_t)(end - out->str));
+    json_append_unquoted(out, value->raw);
 }
 
 char *json_dup_text(const struct json *value)

@@ -1,9 +1,11 @@
-/* JSON text: strict checking, reading by token, and writing strings. Numbers are never converted,
+/* JSON text: strict checking, reading and writing. Numbers are never converted,
  * so none loses a digit. No I/O. */
 #pragma once
 
 #include "base/error.h"
 #include "replication/slice.h"
+
+#include <stdint.h>
 
 #define JSON_MAX_DEPTH 500
 
@@ -14,6 +16,23 @@ MUST_CHECK bool json_check(struct slice text, struct error *err);
 /* Appends `text`, which is UTF-8, as a quoted string; a NULL slice as null. */
 void json_append_string(GString *out, struct slice text);
 
+/* Writing. Each call adds one value to `out`, after a comma unless `out` is empty or ends with one
+ * of { [ : or a line break. `name` is the member's name in an object, and NULL anywhere else. */
+
+/* `bracket` is { or [ to open, and } or ] to close. */
+void json_open(GString *out, const char *name, char bracket);
+void json_close(GString *out, char bracket);
+/* NULL gives null. */
+void json_put_text(GString *out, const char *name, const char *text);
+void json_put_slice(GString *out, const char *name, struct slice text);
+void json_put_number(GString *out, const char *name, int64_t number);
+void json_put_decimal(GString *out, const char *name, double number, int decimals);
+void json_put_bool(GString *out, const char *name, bool value);
+/* `json` is JSON already. NULL gives null. */
+void json_put_raw(GString *out, const char *name, struct slice json);
+/* Starts a member whose name is no C string. Its value follows, with a NULL name. */
+void json_put_name(GString *out, struct slice name);
+
 enum json_type {
     JSON_NULL,
     JSON_BOOL,
@@ -22,6 +41,32 @@ enum json_type {
     JSON_ARRAY,
     JSON_OBJECT,
 };
+
+/* Reading in place, which takes no memory and so suits payloads. A value is a slice of a text that
+ * has passed json_check(), as it is written there. A NULL slice stands for no value. */
+
+/* Checks `text`, and gives its value without the blanks around it. */
+MUST_CHECK bool json_read(struct slice text, struct slice *value, struct error *err);
+/* JSON_NULL also for no value. */
+enum json_type json_type_of(struct slice value);
+
+/* The members of an object or the elements of an array; any other value has none:
+ * `for (struct json_items item = json_items(value); json_next(&item);)`. */
+struct json_items {
+    struct slice name; /* of a member: a JSON string */
+    struct slice value;
+    const char *at, *end;
+    bool in_object;
+};
+struct json_items json_items(struct slice container);
+bool json_next(struct json_items *items);
+
+/* An object's last member of that name, or an array's element at that decimal index. */
+struct slice json_get(struct slice container, const char *step);
+/* Appends a string unescaped (it may hold NUL), and any other value as it is written. */
+void json_append_unquoted(GString *out, struct slice value);
+
+/* Reading into a tree, which takes many times the text's size and so suits only small documents. */
 
 /* A value in a parsed document. It borrows the document's text. */
 struct json {

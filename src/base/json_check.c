@@ -1,4 +1,4 @@
-/* jsmn finds tokens but accepts much that is not JSON, so the grammar is checked here. */
+/* The grammar is checked once, here, so that the readers in json.c can trust the text. */
 #include "base/json.h"
 
 struct scan {

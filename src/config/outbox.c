@@ -4,8 +4,13 @@
 
 static const struct option options[] = {
     {"table", OPTION_TEXT, FIELD(table), "public.outbox",
-     "As in SQL: mixed-case names need double quotes."},
-    {"id_column", OPTION_TEXT, FIELD(id_column), "id", "The event's id. Unique and indexed."},
+     "One table or several, comma separated, each as in SQL: mixed-case names need double quotes. "
+     "`*` and `?` make a glob, as in `tenant_*.outbox`."},
+    {"owners", OPTION_LIST, FIELD(owners), "",
+     "The roles whose tables a glob takes. By default the role that ran `init` and the database's "
+     "owner."},
+    {"id_column", OPTION_TEXT, FIELD(id_column), "id",
+     "The event's id: a column, or several with commas between them. Unique and indexed."},
     {"key_column", OPTION_TEXT, FIELD(key_column), "aggregateid",
      "The record's key. Events keep their order within a key."},
     {"type_column", OPTION_TEXT, FIELD(type_column), "type", "The event's type."},
@@ -13,25 +18,60 @@ static const struct option options[] = {
      "Text, json, jsonb or bytea."},
     {"time_column", OPTION_TEXT, FIELD(time_column), "created_at",
      "When the event was made. Orders a backfill and serves `--since` and retention."},
+    {"sent_at_column", OPTION_TEXT, FIELD(sent_at_column), "",
+     "Gets the time when a row is marked sent. Without a status column, NULL means pending."},
+    {"due_column", OPTION_TEXT, FIELD(due_column), "",
+     "A row is not published before this time. NULL means at once."},
+    {"time_unit", OPTION_TEXT, FIELD(time_unit), "",
+     "`seconds`, `milliseconds` or `microseconds` since 1970, for times that are numbers."},
+    {"time_zone", OPTION_TEXT, FIELD(time_zone), "",
+     "The zone of `timestamp` columns. By default the database's where such a column defaults to "
+     "`now()`, and otherwise UTC."},
+    {"where", OPTION_TEXT, FIELD(where), "",
+     "Only rows that match are events. Compares columns with constants, as in SQL."},
     {"topic", OPTION_TEXT, FIELD(topic), "{destination}",
-     "The topic. `{column}` stands for that column's value."},
+     "The topic, as a template: `{column}`, `{column.member}`, `{schema}` or `{table}`."},
+    {"key", OPTION_TEXT, FIELD(key), "", "The key as a template, in place of `key_column`."},
+    {"type", OPTION_TEXT, FIELD(type), "", "The type as a template, in place of `type_column`."},
+    {"payload", OPTION_TEXT, FIELD(payload), "",
+     "The payload as a template, in place of `payload_column`."},
     {"headers", OPTION_LIST, FIELD(headers), "",
-     "Columns to send as headers, each as `column` or `column:name`, comma separated. NULL "
-     "gives no header, a boolean `true` or `false`, and a bytea its bytes (hex in an envelope)."},
+     "Columns to send as headers, each as `column` or `column:name`, comma separated. A "
+     "template such as `{schema}:tenant` works too. NULL gives no header, a boolean `true` or "
+     "`false`, and a bytea its bytes (hex in an envelope)."},
     {"headers_column", OPTION_TEXT, FIELD(headers_column), "",
-     "A column with a JSON object, whose members become headers."},
+     "A column with a JSON object, or a path to one such as `content.Headers`. Its members become "
+     "headers."},
     {"status_column", OPTION_TEXT, FIELD(status_column), "is_published",
      "The column that tells pending rows from sent ones."},
     {"status_pending", OPTION_TEXT, FIELD(status_pending), "false",
-     "Its value in a pending row; empty for NULL."},
+     "Its value in a pending row, or several with commas between them; empty for NULL."},
     {"status_sent", OPTION_TEXT, FIELD(status_sent), "true", "Its value in a published row."},
     {"status_failed", OPTION_TEXT, FIELD(status_failed), "",
      "Its value in a parked row. Without one, such a row stays pending."},
+    {"status_skipped", OPTION_TEXT, FIELD(status_skipped), "",
+     "With `relay.sink = handlers`, its value in a row that no handler takes. Without one, such a "
+     "row is marked sent."},
     {"allow_types", OPTION_LIST, FIELD(allow_types), "*",
      "Globs, comma separated. An event of another type is parked."},
     {"allow_topics", OPTION_LIST, FIELD(allow_topics), "*", "The same for topics."},
     {0},
 };
+
+int64_t outbox_config_unit_us(const struct outbox_config *outbox)
+{
+    static const struct {
+        const char *name, *symbol;
+        int64_t us;
+    } units[] = {
+        {"seconds", "s", 1000000}, {"milliseconds", "ms", 1000}, {"microseconds", "us", 1}};
+    for (size_t i = 0; outbox->time_unit && i < G_N_ELEMENTS(units); i++) {
+        if (g_ascii_strcasecmp(outbox->time_unit, units[i].name) == 0 ||
+            g_ascii_strcasecmp(outbox->time_unit, units[i].symbol) == 0)
+            return units[i].us;
+    }
+    return 0;
+}
 
 static bool check(const struct config *config G_GNUC_UNUSED, const void *values, struct error *err)
 {
@@ -45,6 +85,10 @@ static bool check(const struct config *config G_GNUC_UNUSED, const void *values,
         g_strcmp0(outbox->status_sent, outbox->status_failed) == 0)
         return FAIL(err, ERROR_CONFIG,
                     "outbox.status_sent must differ from status_pending and status_failed");
+    if (outbox->time_unit && !outbox_config_unit_us(outbox))
+        return FAIL(err, ERROR_CONFIG,
+                    "outbox.time_unit must be seconds, milliseconds or microseconds, not \"%s\"",
+                    outbox->time_unit);
     return true;
 }
 

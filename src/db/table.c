@@ -37,66 +37,151 @@ static void explain_missing(struct db *db, const char *name, struct error *err)
         error_hint(err, "correct the name, or run `walpost init` to create it");
 }
 
+/* A row for each column. Types and operators from outside pg_catalog get their schema, so that the
+ * SQL which is built from them means the same under any search_path. */
+static const char describe_tables[] =
+    "WITH c AS MATERIALIZED (SELECT c.oid, n.nspname, c.relname, c.relkind = 'p' AS partitioned,"
+    "  format('%I.%I', n.nspname, c.relname) AS sql_name,"
+    "  (SELECT string_agg(array_to_string((indkey::int2[])[0:indnkeyatts - 1], ' '), ',')"
+    "   FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL)"
+    "   AS unique_keys,"
+    "  ARRAY(SELECT indkey[0] FROM pg_index WHERE indrelid = c.oid AND indisvalid"
+    "   AND indpred IS NULL) AS leaders,"
+    "  CASE WHEN c.relkind = 'p' THEN ARRAY(SELECT k.attname FROM pg_partition_tree(c.oid) tree"
+    "   JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = tree.relid"
+    "    AND d.refobjid = tree.relid AND d.deptype = 'i'"
+    "   JOIN pg_attribute k ON k.attrelid = d.objid AND k.attnum = d.objsubid) END AS partition_key"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " WHERE c.oid = ANY ($1::oid[]) AND c.relkind IN ('r', 'p'))"
+    " SELECT c.oid, c.nspname, c.relname, c.sql_name, c.partitioned, c.unique_keys,"
+    " a.attname, quote_ident(a.attname),"
+    " CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN format_type(t.oid, -1)"
+    "  ELSE format('%s.%I', t.typnamespace::regnamespace, t.typname) END,"
+    " b.oid, greatest(a.atttypmod, t.typtypmod), a.attnotnull, a.attgenerated <> '',"
+    " t.typtype = 'd',"
+    " CASE WHEN a.atthasdef THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"
+    "  WHERE adrelid = c.oid AND adnum = a.attnum) END,"
+    " CASE WHEN t.typtype = 'e' THEN (SELECT string_agg(enumlabel, ',' ORDER BY enumsortorder)"
+    "  FROM pg_enum WHERE enumtypid = t.oid) END, a.attnum,"
+    " CASE WHEN b.typtype = 'b' AND b.typelem = 0 AND b.typnamespace <> 'pg_catalog'::regnamespace"
+    "  THEN format('OPERATOR(%s.=)', b.typnamespace::regnamespace) ELSE '=' END,"
+    " a.attnum = ANY (c.leaders), a.attname = ANY (c.partition_key)"
+    " FROM c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0"
+    " JOIN pg_type t ON t.oid = a.atttypid"
+    " JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)"
+    " ORDER BY c.nspname, c.relname, a.attnum";
+
+static struct column read_column(const PGresult *rows, int row)
+{
+    return (struct column){
+        .name = db_text(rows, row, 6),
+        .sql_name = db_text(rows, row, 7),
+        .sql_type = db_text(rows, row, 8),
+        .type = (Oid)db_number(rows, row, 9),
+        .type_modifier = (int)db_number(rows, row, 10),
+        .not_null = db_bool(rows, row, 11),
+        .generated = db_bool(rows, row, 12),
+        .is_domain = db_bool(rows, row, 13),
+        .default_sql = db_text(rows, row, 14),
+        .enum_labels = db_text(rows, row, 15),
+        .number = (int)db_number(rows, row, 16),
+        .sql_equals = db_text(rows, row, 17),
+        .leads_index = db_bool(rows, row, 18),
+        .in_partition_key = db_bool(rows, row, 19),
+    };
+}
+
+static struct table *read_table(PGresult **catalogue, int first)
+{
+    const PGresult *rows = *catalogue;
+    struct table *table = g_new(struct table, 1);
+    *table = (struct table){
+        .oid = (Oid)db_number(rows, first, 0),
+        .schema = db_text(rows, first, 1),
+        .name = db_text(rows, first, 2),
+        .sql_name = db_text(rows, first, 3),
+        .partitioned = db_bool(rows, first, 4),
+        .unique_keys = db_text(rows, first, 5),
+        .catalogue = g_atomic_rc_box_acquire(catalogue),
+    };
+    while (first + table->column_count < PQntuples(rows) &&
+           db_number(rows, first + table->column_count, 0) == table->oid)
+        table->column_count++;
+    table->columns = g_new(struct column, table->column_count);
+    for (int i = 0; i < table->column_count; i++)
+        table->columns[i] = read_column(rows, first + i);
+    return table;
+}
+
+static void clear_catalogue(void *catalogue)
+{
+    PQclear(*(PGresult **)catalogue);
+}
+
+GPtrArray *table_load_many(struct db *db, const char *oids, struct error *err)
+{
+    PGresult *rows = db_query(db, err, describe_tables, oids);
+    if (!rows)
+        return NULL;
+    PGresult **catalogue = g_atomic_rc_box_dup(sizeof(PGresult *), &rows);
+    GPtrArray *tables = g_ptr_array_new_with_free_func((GDestroyNotify)table_free);
+    for (int row = 0; row < PQntuples(rows);) {
+        struct table *table = read_table(catalogue, row);
+        g_ptr_array_add(tables, table);
+        row += table->column_count;
+    }
+    g_atomic_rc_box_release_full(catalogue, clear_catalogue);
+    return tables;
+}
+
 struct table *table_load(struct db *db, const char *name, struct error *err)
 {
     g_autofree char *qualified = table_qualify(db, name, err);
-    g_autoptr(PGresult) rows =
-        qualified
-            ? db_query(db, err,
-                       "SELECT c.oid, n.nspname, c.relname, $1::text, c.relkind = 'p',"
-                       " a.attname, quote_ident(a.attname), format_type(t.oid, -1),"
-                       " coalesce(nullif(t.typbasetype, 0), t.oid),"
-                       " greatest(a.atttypmod, t.typtypmod), a.attnotnull, a.attgenerated <> '',"
-                       " t.typtype = 'd', (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"
-                       " WHERE adrelid = c.oid AND adnum = a.attnum),"
-                       " (SELECT string_agg(enumlabel, ',' ORDER BY enumsortorder) FROM pg_enum"
-                       " WHERE enumtypid = t.oid)"
-                       " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-                       " JOIN pg_attribute a ON a.attrelid = c.oid"
-                       " JOIN pg_type t ON t.oid = a.atttypid"
-                       " WHERE c.oid = to_regclass($1) AND c.relkind IN ('r', 'p')"
-                       " AND a.attnum > 0 ORDER BY a.attnum",
-                       qualified)
-            : NULL;
-    if (!rows)
+    if (!qualified)
         return NULL;
-    if (PQntuples(rows) == 0) {
+    g_autoptr(PGresult) oid = db_query(db, err, "SELECT ARRAY[to_regclass($1)::oid]", qualified);
+    if (!oid)
+        return NULL;
+    g_autoptr(GPtrArray) tables = table_load_many(db, db_text(oid, 0, 0), err);
+    if (!tables)
+        return NULL;
+    if (tables->len == 0) {
         explain_missing(db, qualified, err);
         return NULL;
     }
-    struct table *table = g_new(struct table, 1);
-    *table = (struct table){
-        .oid = (Oid)db_number(rows, 0, 0),
-        .schema = db_text(rows, 0, 1),
-        .name = db_text(rows, 0, 2),
-        .sql_name = db_text(rows, 0, 3),
-        .partitioned = db_bool(rows, 0, 4),
-        .column_count = PQntuples(rows),
-        .columns = g_new(struct column, PQntuples(rows)),
-    };
-    for (int i = 0; i < table->column_count; i++) {
-        table->columns[i] = (struct column){
-            .name = db_text(rows, i, 5),
-            .sql_name = db_text(rows, i, 6),
-            .sql_type = db_text(rows, i, 7),
-            .type = (Oid)db_number(rows, i, 8),
-            .type_modifier = (int)db_number(rows, i, 9),
-            .not_null = db_bool(rows, i, 10),
-            .generated = db_bool(rows, i, 11),
-            .is_domain = db_bool(rows, i, 12),
-            .default_sql = db_text(rows, i, 13),
-            .enum_labels = db_text(rows, i, 14),
-        };
-    }
-    table->catalogue = g_steal_pointer(&rows);
-    return table;
+    return g_ptr_array_steal_index(tables, 0);
 }
 
 void table_free(struct table *table)
 {
-    PQclear(table->catalogue);
+    if (!table)
+        return;
+    g_atomic_rc_box_release_full(table->catalogue, clear_catalogue);
     g_free(table->columns);
     g_free(table);
+}
+
+static bool has_number(const struct table *table, const int *columns, int count, const char *number)
+{
+    for (int i = 0; i < count; i++) {
+        if (table->columns[columns[i]].number == g_ascii_strtoll(number, NULL, 10))
+            return true;
+    }
+    return false;
+}
+
+bool table_is_unique(const struct table *table, const int *columns, int count)
+{
+    g_auto(GStrv) keys = g_strsplit(table->unique_keys ? table->unique_keys : "", ",", -1);
+    for (char **key = keys; *key; key++) {
+        g_auto(GStrv) numbers = g_strsplit(*key, " ", -1);
+        char **number = numbers;
+        while (*number && has_number(table, columns, count, *number))
+            number++;
+        if (!*number)
+            return true;
+    }
+    return false;
 }
 
 int table_find_column(const struct table *table, const char *name)

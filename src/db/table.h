@@ -37,6 +37,10 @@ struct column {
     bool is_domain;
     const char *default_sql; /* NULL where it has no default */
     const char *enum_labels; /* comma separated; NULL where it is no enum */
+    int number;              /* its attnum, which a rename keeps */
+    const char *sql_equals;  /* its type's = operator, as it is found under any search_path */
+    bool leads_index;        /* it is the first column of an index over all rows */
+    bool in_partition_key;   /* of the table or of one of its partitions */
 };
 
 struct table {
@@ -46,7 +50,8 @@ struct table {
     bool partitioned;
     int column_count;
     struct column *columns;
-    PGresult *catalogue; /* holds the strings */
+    const char *unique_keys; /* the column numbers of each unique index, as in "1 2,4" */
+    PGresult **catalogue;    /* holds the strings; tables that were loaded together share it */
 };
 
 /* `name` is as in SQL; without a schema it is in public. Returns the name as in table.sql_name,
@@ -56,8 +61,30 @@ char *table_qualify(struct db *db, const char *name, struct error *err);
 /* A missing table is an ERROR_CONFIG with SQLSTATE 42P01, whose hint names a similar one or init.
  */
 struct table *table_load(struct db *db, const char *name, struct error *err);
+/* Loads the tables whose OIDs are in the SQL array `oids` with one query, ordered by name. One that
+ * no longer exists is left out. The result frees its elements. */
+GPtrArray *table_load_many(struct db *db, const char *oids, struct error *err);
 void table_free(struct table *table);
 GUARD_DEFINE(table, table_free)
+
+/* Whether a unique index keeps two rows from having the same values in those columns. */
+bool table_is_unique(const struct table *table, const int *columns, int count);
+
+static inline bool type_is_integer(Oid type)
+{
+    return type == TYPE_INT2 || type == TYPE_INT4 || type == TYPE_INT8;
+}
+
+static inline bool type_is_number(Oid type)
+{
+    return type_is_integer(type) || type == TYPE_NUMERIC || type == TYPE_FLOAT4 ||
+           type == TYPE_FLOAT8;
+}
+
+static inline bool type_is_time(Oid type)
+{
+    return type == TYPE_TIMESTAMPTZ || type == TYPE_TIMESTAMP || type == TYPE_DATE;
+}
 
 /* The index of the column with exactly that name, else of the only one that differs in letter case
  * alone, else -1. Double quotes around `name` are dropped. */

@@ -141,5 +141,8 @@ static bool decode(const struct config *config G_GNUC_UNUSED, const struct recor
     return FAIL_HINT(err, "check that inbox.format is the producer's format");
 }
 
-const struct format cloudevents_format = {
-    .open = open_state, .close = close_state, .encode = encode, .decode = decode};
+const struct format cloudevents_format = {.sends_source = true,
+                                          .open = open_state,
+                                          .close = close_state,
+                                          .encode = encode,
+                                          .decode = decode};

@@ -113,5 +113,9 @@ static bool decode(const struct config *config, const struct record *record, str
     return true;
 }
 
-const struct format envelope_format = {
-    .open = open_buffer, .close = close_buffer, .encode = encode, .decode = decode};
+const struct format envelope_format = {.sends_source = true,
+                                       .needs_text_headers = true,
+                                       .open = open_buffer,
+                                       .close = close_buffer,
+                                       .encode = encode,
+                                       .decode = decode};

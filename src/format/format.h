@@ -6,15 +6,28 @@
 #include "db/table.h"
 #include "format/record.h"
 
+#define ID_MAX_COLUMNS 8
+
 /* Which of a table's columns play which part; -1 is none. */
 struct layout {
     const struct table *table;
-    int id, key, type, payload, time;
+    int id; /* the same as ids[0] */
+    int key, type, payload, time;
+    int status, sent_at, due;
+    int ids[ID_MAX_COLUMNS], id_count;
 };
 
 struct format {
     /* It chooses the topic itself, so outbox.topic is not used. */
     bool routes;
+    /* It takes the key and the payload from the row's columns, so their templates are not used. */
+    bool reads_columns;
+    /* Its records name the event's source, which an inbox needs where ids are not UUIDs. */
+    bool sends_source;
+    /* It holds headers in JSON, which takes only text. */
+    bool needs_text_headers;
+    /* The type that decode() gives is only the header `type`, so inbox.type_header replaces it. */
+    bool type_is_header;
     /* Makes the state for encode(), or fails with ERROR_CONFIG. Both are NULL where none is needed.
      */
     void *(*open)(const struct config *config, const struct layout *layout, struct error *err);

@@ -1,7 +1,5 @@
 #include "format/pieces.h"
 
-#include "replication/timestamp.h"
-
 #include <time.h>
 
 void append_number(GString *out, int64_t number, int width)
@@ -51,7 +49,7 @@ void append_base64(GString *out, struct slice bytes)
 int64_t event_time_us(const struct event *event)
 {
     int64_t unix_us = 0;
-    if (timestamp_parse(event->time, &unix_us))
+    if (time_format_read(event->time_format, event->time, &unix_us))
         return unix_us;
     return event->origin.commit_us ? event->origin.commit_us : g_get_real_time();
 }

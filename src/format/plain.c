@@ -37,4 +37,5 @@ static bool decode(const struct config *config G_GNUC_UNUSED, const struct recor
     return true;
 }
 
-const struct format plain_format = {.encode = encode, .decode = decode};
+const struct format plain_format = {
+    .sends_source = true, .type_is_header = true, .encode = encode, .decode = decode};

@@ -1,6 +1,7 @@
 /* An event, and the Kafka record that stands for it. Both only borrow their bytes. */
 #pragma once
 
+#include "format/time_format.h"
 #include "replication/lsn.h"
 #include "replication/slice.h"
 
@@ -19,10 +20,11 @@ struct origin {
 struct event {
     struct slice id; /* never NULL */
     struct slice type, key, source;
-    struct slice topic;     /* NULL where the format routes, or the sink needs none */
-    struct slice payload;   /* of a bytea column, its bytes */
-    struct slice time;      /* the time column as PostgreSQL prints it */
-    struct header *headers; /* from outbox.headers and headers_column */
+    struct slice topic;   /* NULL where the format routes, or the sink needs none */
+    struct slice payload; /* of a bytea column, its bytes */
+    struct slice time;    /* the time column as PostgreSQL prints it */
+    const struct time_format *time_format; /* how to read `time` */
+    struct header *headers;                /* from outbox.headers and headers_column */
     size_t header_count;
     struct origin origin;
     /* Every column, in the table's order, as PostgreSQL prints it: ISO dates, UTC, hex bytea. */

@@ -162,8 +162,7 @@ static struct slice header_value(struct encoder *encoder, const struct event *ev
     Oid type = outbox_column(encoder->outbox, column)->type;
     if (text.data && type == TYPE_BOOL)
         return slice_of(slice_is(text, "t") ? "true" : "false");
-    /* An envelope holds its headers as JSON, which takes only text. */
-    if (type == TYPE_BYTEA && encoder->outbox->config->relay.format != FORMAT_ENVELOPE)
+    if (type == TYPE_BYTEA && !encoder->format->needs_text_headers)
         return bytea_bytes(text, &encoder->arena);
     return text;
 }
@@ -200,12 +199,13 @@ bool encoder_encode(struct encoder *encoder, const struct slice *row, struct ori
     arena_reset(&encoder->arena);
     g_string_truncate(encoder->scratch, 0);
     *event = (struct event){
-        .id = row[layout->id],
+        .id = outbox_row_id(outbox, row, &encoder->arena),
         .type = value_at(row, layout->type),
         .key = value_at(row, layout->key),
         .source = slice_of(outbox->source),
         .payload = row[layout->payload],
         .time = value_at(row, layout->time),
+        .time_format = &outbox->time_format,
         .origin = origin,
         .row = row,
     };
@@ -228,4 +228,22 @@ bool encoder_encode(struct encoder *encoder, const struct slice *row, struct ori
         return false;
     return globs_match(outbox->config->outbox.allow_topics, record->topic) ||
            FAIL(err, ERROR_BAD_EVENT, "the topic is outside outbox.allow_topics");
+}
+
+enum row_outcome encoder_take(struct encoder *encoder, const struct slice *row,
+                              struct origin origin, enum row_checks checks, struct encoded *out,
+                              struct error *err)
+{
+    const struct outbox *outbox = encoder->outbox;
+    if (checks >= ROW_CHECK_ALL && !outbox_row_is_event(outbox, row))
+        return ROW_NOT_EVENT;
+    if (checks >= ROW_CHECK_DUE && outbox_row_due(outbox, row, &out->due_us) &&
+        out->due_us > g_get_real_time()) {
+        arena_reset(&encoder->arena);
+        out->event = (struct event){.id = outbox_row_id(outbox, row, &encoder->arena), .row = row};
+        if (out->event.id.data)
+            return ROW_NOT_DUE;
+    }
+    return encoder_encode(encoder, row, origin, &out->event, &out->record, err) ? ROW_EVENT
+                                                                                : ROW_BAD;
 }

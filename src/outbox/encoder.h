@@ -17,3 +17,27 @@ GUARD_DEFINE(encoder, encoder_free)
 MUST_CHECK bool encoder_encode(struct encoder *encoder, const struct slice *row,
                                struct origin origin, struct event *event, struct record *record,
                                struct error *err);
+
+/* What encoder_take() looks at before it encodes. */
+enum row_checks {
+    ROW_CHECK_NOTHING, /* a person asked for the row, as in a replay or a retry, or it fell due */
+    ROW_CHECK_DUE,     /* SQL chose the row, as in a backfill */
+    ROW_CHECK_ALL,     /* the row comes from the WAL, so outbox.where applies too */
+};
+
+enum row_outcome {
+    ROW_EVENT,
+    ROW_NOT_EVENT, /* it is not to be published, parked or marked */
+    ROW_NOT_DUE,   /* only `due_us` and the event's id are set */
+    ROW_BAD,       /* as when encoder_encode() fails */
+};
+
+struct encoded {
+    struct event event;
+    struct record record;
+    int64_t due_us; /* since 1970; INT64_MAX for "infinity" */
+};
+
+enum row_outcome encoder_take(struct encoder *encoder, const struct slice *row,
+                              struct origin origin, enum row_checks checks, struct encoded *out,
+                              struct error *err);

@@ -1,24 +1,39 @@
-/* The outbox table with [outbox] laid over it: which column is what, and the SQL that touches its
- * rows. It never changes once loaded, so threads may share it. */
+/* An outbox: the shape that says how a row becomes an event and, where the rows are kept in a
+ * table, the row store that reads and marks them. It never changes once loaded, so threads may
+ * share it. A `row` is as event.row, with outbox->table->column_count values. */
 #pragma once
 
 #include "format/format.h"
 
+struct row_store;
+struct filter;
+
 struct outbox {
     const struct config *config;
-    struct table *table;
-    struct layout layout;
-    int status;                       /* a column's index, or -1 */
-    enum after_publish after_publish; /* never AFTER_AUTO */
+    const char *name; /* the table's, with its schema and quoted as in SQL */
+    size_t index;     /* its place in struct outboxes */
     char *source;
-    /* Conditions on a row of the table, for a WHERE. With no status column, true and false. */
-    char *is_pending, *is_sent;
-    /* The SELECT list for event.row, from the table under the alias `o`. */
-    char *select_list;
+    /* The source got the table's name added, to keep its ids apart from other tables'. */
+    bool source_names_table;
+    enum after_publish after_publish; /* never AFTER_AUTO */
+    struct row_store *rows;           /* see outbox/row_store.h */
+
+    struct table *table;
+    /* For each column, whether a row that was logged without it would give a wrong event. */
+    bool *needs_column;
+
+    /* The rest is for src/outbox and the formats. */
+    struct layout layout;
+    struct time_format time_format, due_format;
+    char *zone_name;           /* of its `timestamp` columns */
+    GTimeZone *zone;           /* NULL for UTC */
+    GPtrArray *pending_values; /* of the status column, as PostgreSQL prints them; NULL is NULL */
+    struct filter *filter;
+
+    int status;
+    char *is_pending, *is_sent, *select_list;
 };
 
-/* A missing table or column is an ERROR_CONFIG. */
-struct outbox *outbox_load(struct db *db, const struct config *config, struct error *err);
 void outbox_free(struct outbox *outbox);
 GUARD_DEFINE(outbox, outbox_free)
 
@@ -27,11 +42,28 @@ static inline const struct column *outbox_column(const struct outbox *outbox, in
     return &outbox->table->columns[index];
 }
 
-/* Both take an array of ids, as sql_array_add() makes it, and run in the caller's transaction. */
+/* Whether the table is partitioned by a column that a mark changes. */
+static inline bool outbox_marks_move_rows(const struct outbox *outbox)
+{
+    const struct layout *layout = &outbox->layout;
+    return (layout->status >= 0 && outbox_column(outbox, layout->status)->in_partition_key) ||
+           (layout->sent_at >= 0 && outbox_column(outbox, layout->sent_at)->in_partition_key);
+}
 
-/* Does what after_publish says to those rows. */
+/* The event's id, which is NULL if any part of it is. An id of several columns is put together in
+ * `arena`, as "acme/17", with % and / in its parts written as %25 and %2F. */
+struct slice outbox_row_id(const struct outbox *outbox, const struct slice *row,
+                           struct arena *arena);
+
+/* Whether a row from the WAL is to be published. */
+bool outbox_row_is_event(const struct outbox *outbox, const struct slice *row);
+
+/* Whether the row has a due time, which may be in the past. */
+bool outbox_row_due(const struct outbox *outbox, const struct slice *row, int64_t *due_us);
+
+/* These three go away once their callers use outboxes.h and row_store.h. */
+struct outbox *outbox_load(struct db *db, const struct config *config, struct error *err);
 MUST_CHECK bool outbox_settle_sent(struct db *db, const struct outbox *outbox, const GString *ids,
                                    struct error *err);
-/* Gives them status_failed, where that is set. */
 MUST_CHECK bool outbox_settle_failed(struct db *db, const struct outbox *outbox, const GString *ids,
                                      struct error *err);

@@ -79,10 +79,11 @@ static inline bool fixture_open(struct fixture *f, const char *options)
     fixture_close(f);
     g_auto(GStrv) assignments = g_strsplit(options, " ", -1);
     f->config = config_load(NULL, NULL, assignments, &f->err);
-    f->outbox = (struct outbox){.config = f->config,
-                                .table = &f->table,
-                                .layout = {&f->table, ID, KEY, TYPE, PAYLOAD, TIME},
-                                .source = "my shop"};
+    f->outbox =
+        (struct outbox){.config = f->config,
+                        .table = &f->table,
+                        .layout = {&f->table, ID, KEY, TYPE, PAYLOAD, TIME, -1, -1, -1, {ID}, 1},
+                        .source = "my shop"};
     f->encoder = f->config ? encoder_new(&f->outbox, &f->err) : NULL;
     return f->encoder != NULL;
 }

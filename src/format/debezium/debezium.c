@@ -135,6 +135,7 @@ static bool encode(void *state, const struct event *event, struct record *record
 }
 
 const struct format debezium_format = {.routes = true,
+                                       .reads_columns = true,
                                        .open = open_router,
                                        .close = close_router,
                                        .encode = encode,

@@ -1,0 +1,155 @@
+#include "outbox/matching.h"
+
+#include "base/text.h"
+#include "db/sql.h"
+#include "outbox/names.h"
+
+/* walpost's own tables belong to the role that ran `init`. Before that, it is the present role. */
+static const char list_candidates[] =
+    "SELECT format('%I.%I', n.nspname, c.relname), c.oid, CASE WHEN c.relowner <> ALL ("
+    "  CASE WHEN cardinality($3::name[]) > 0"
+    "  THEN ARRAY(SELECT oid FROM pg_roles WHERE rolname = ANY ($3))"
+    "  ELSE ARRAY[(SELECT datdba FROM pg_database WHERE datname = current_database()), coalesce("
+    "   (SELECT relowner FROM pg_class WHERE relname = 'relay' AND relnamespace ="
+    "    (SELECT oid FROM pg_namespace WHERE nspname = 'walpost')),"
+    "   (SELECT oid FROM pg_roles WHERE rolname = current_user))] END)"
+    "  THEN pg_get_userbyid(c.relowner) END"
+    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
+    " WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition"
+    " AND n.nspname !~ '^(pg_|information_schema$|walpost$)'"
+    " AND n.nspname LIKE $1 AND c.relname LIKE $2 ORDER BY n.nspname, c.relname";
+
+/* $1 is the schema or NULL, $2 the table's name, and $3 the table that the relay has recorded. The
+ * reset value of search_path is the application's, whatever this session has set since. */
+static const char resolve_name[] =
+    "WITH found AS (SELECT coalesce($1::text::name,"
+    "  (SELECT nspname FROM pg_namespace WHERE format('%I.%I', nspname, $2::text::name) = $3),"
+    "  (SELECT nspname FROM pg_settings, regexp_matches(reset_val, '\"((?:[^\"]|\"\")*)\"|([^, "
+    "]+)', 'g')"
+    "    WITH ORDINALITY path (part, place), pg_namespace n, pg_class c"
+    "   WHERE name = 'search_path' AND nspname = replace(coalesce(replace(part[1], '\"\"', '\"'),"
+    "    lower(part[2])), '$user', current_user)"
+    "   AND relnamespace = n.oid AND relname = $2::name AND relkind IN ('r', 'p')"
+    "   ORDER BY place LIMIT 1), 'public') AS nspname)"
+    " SELECT format('%I.%I', nspname, $2::name), (SELECT c.oid FROM pg_class c"
+    "  JOIN pg_namespace n ON n.oid = relnamespace"
+    "  WHERE n.nspname = found.nspname AND relname = $2::name AND relkind IN ('r', 'p')) FROM "
+    "found";
+
+static void match_free(void *pointer)
+{
+    struct match *match = pointer;
+    g_free(match->name);
+    g_free(match->untrusted_owner);
+    g_free(match);
+}
+
+void matching_free(struct matching *matching)
+{
+    g_hash_table_unref(matching->by_name);
+    g_ptr_array_unref(matching->matches);
+    g_free(matching->recorded);
+    g_free(matching);
+}
+
+/* Roles other than the relay's may not be able to read its state, and before `init` there is none.
+ */
+static bool read_recorded(struct matching *matching, struct db *db, const struct config *config,
+                          struct error *err)
+{
+    g_autoptr(PGresult) readable = db_query(
+        db, err,
+        "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
+        " WHERE nspname = 'walpost' AND relname = 'relay'"
+        " AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')");
+    if (!readable)
+        return false;
+    if (PQntuples(readable) == 0)
+        return true;
+    g_autoptr(PGresult) relay =
+        db_query(db, err, "SELECT outbox FROM walpost.relay WHERE slot = $1",
+                 names_resolve(config, db->database).slot);
+    if (relay && PQntuples(relay) > 0)
+        matching->recorded = g_strdup(db_text(relay, 0, 0));
+    return relay != NULL;
+}
+
+static void add_matches(struct matching *matching, const PGresult *rows, bool is_named)
+{
+    for (int row = 0; row < PQntuples(rows); row++) {
+        if (g_hash_table_contains(matching->by_name, db_text(rows, row, 0)))
+            continue;
+        struct match *match = g_new(struct match, 1);
+        *match = (struct match){g_strdup(db_text(rows, row, 0)), (Oid)db_number(rows, row, 1),
+                                is_named, is_named ? NULL : g_strdup(db_text(rows, row, 2))};
+        g_ptr_array_add(matching->matches, match);
+        g_hash_table_insert(matching->by_name, match->name, match);
+    }
+}
+
+static char *glob_as_like(const char *glob)
+{
+    GString *like = g_string_new(NULL);
+    for (const char *c = glob; *c; c++) {
+        if (strchr("\\%_", *c))
+            g_string_append_c(like, '\\');
+        g_string_append_c(like, *c == '*' ? '%' : *c == '?' ? '_' : *c);
+    }
+    return g_string_free(like, FALSE);
+}
+
+static PGresult *find_by_glob(struct db *db, const struct config *config,
+                              const struct pattern *pattern, struct error *err)
+{
+    g_autoptr(GString) owners = g_string_new("{}");
+    for (char **owner = config->outbox.owners; *owner; owner++)
+        sql_array_add(owners, slice_of(*owner));
+    g_autofree char *schema = glob_as_like(pattern->schema ? pattern->schema : "public");
+    g_autofree char *table = glob_as_like(pattern->table);
+    return db_query(db, err, list_candidates, schema, table, owners->str);
+}
+
+static bool add_patterns(struct matching *matching, struct db *db, const struct config *config,
+                         const GPtrArray *patterns, bool globs, struct error *err)
+{
+    for (guint i = 0; i < patterns->len; i++) {
+        const struct pattern *pattern = patterns->pdata[i];
+        if (pattern->is_glob != globs)
+            continue;
+        g_autoptr(PGresult) rows = globs ? find_by_glob(db, config, pattern, err)
+                                         : db_query(db, err, resolve_name, pattern->schema,
+                                                    pattern->table, matching->recorded);
+        if (!rows)
+            return false;
+        add_matches(matching, rows, !globs);
+    }
+    return true;
+}
+
+struct matching *matching_find(struct db *db, const struct config *config, struct error *err)
+{
+    g_autoptr(GPtrArray) patterns = patterns_parse(config->outbox.table, err);
+    if (!patterns)
+        return NULL;
+    GUARD(matching_free) struct matching *matching = g_new(struct matching, 1);
+    *matching = (struct matching){.is_many = patterns_are_many(patterns),
+                                  .matches = g_ptr_array_new_with_free_func(match_free),
+                                  .by_name = g_hash_table_new(g_str_hash, g_str_equal)};
+    bool needs_record = matching->is_many || !((struct pattern *)patterns->pdata[0])->schema;
+    if (needs_record && !read_recorded(matching, db, config, err))
+        return NULL;
+    if (!add_patterns(matching, db, config, patterns, false, err) ||
+        !add_patterns(matching, db, config, patterns, true, err))
+        return NULL;
+    return g_steal_pointer(&matching);
+}
+
+char *matching_fingerprint(const struct matching *matching)
+{
+    g_autoptr(GString) all = g_string_new(NULL);
+    for (guint i = 0; i < matching->matches->len; i++) {
+        const struct match *match = matching->matches->pdata[i];
+        g_string_append_printf(all, "%u %d %s\n", match->oid, !match->untrusted_owner, match->name);
+    }
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, all->str, (gssize)all->len);
+}

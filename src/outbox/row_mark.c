@@ -1,0 +1,116 @@
+/* The statements that change the user's rows, and the guard against ids that repeat. */
+#include "outbox/row_store.h"
+
+#include "base/text.h"
+
+/* Without an index, each look for repeated ids reads the whole table. Where no mark has to do that
+ * anyway, walpost looks only while the table is smaller than this. */
+#define UNINDEXED_WATCH_BYTES (32 * 1024 * 1024)
+
+/* `repeated` holds an id that stands for several rows, if there is one. */
+static bool refuse_repeated_id(const struct outbox *outbox, const PGresult *repeated,
+                               struct error *err)
+{
+    if (PQntuples(repeated) == 0)
+        return true;
+    error_set(err, ERROR_OPERATOR,
+              "several rows of %s have the id %.100s, so their events cannot be told apart",
+              outbox->name, db_text(repeated, 0, 0));
+    row_store_hint_unique_id(outbox, err);
+    return false;
+}
+
+void row_store_hint_unique_id(const struct outbox *outbox, struct error *err)
+{
+    const struct table *table = outbox->table;
+    g_auto(GStrv) keys = g_strsplit(table->unique_keys ? table->unique_keys : "", ",", -1);
+    g_auto(GStrv) numbers = g_strsplit(keys[0] ? keys[0] : "", " ", -1);
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (char **number = numbers; *number; number++) {
+        for (int i = 0; i < table->column_count; i++) {
+            if (table->columns[i].number == g_ascii_strtoll(*number, NULL, 10) &&
+                i != outbox->layout.status && i != outbox->layout.sent_at)
+                g_string_append_printf(names, "%s%s", names->len ? ", " : "",
+                                       table->columns[i].name);
+        }
+    }
+    if (names->len > 0 && strcmp(names->str, outbox->config->outbox.id_column) != 0)
+        error_hint(err, "set outbox.id_column = %s", names->str);
+    else
+        error_hint(err, "give each row an id of its own, or name the columns that tell rows apart "
+                        "in outbox.id_column");
+}
+
+static bool watch_ids(struct db *db, const struct outbox *outbox, const char *ids,
+                      struct error *err)
+{
+    const struct row_store *rows = outbox->rows;
+    if (rows->id_is_unique)
+        return true;
+    g_autofree char *is_given = row_store_id_in(outbox, "$1");
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT %s FROM %s o WHERE %s AND %s AND ($2 OR (SELECT sum(pg_relation_size(relid)) < %d"
+        " FROM (SELECT $3::regclass UNION SELECT relid FROM pg_partition_tree($3)) tree (relid)))"
+        " GROUP BY 1 HAVING count(*) > 1 LIMIT 1",
+        rows->id, outbox->name, is_given, rows->is_event, UNINDEXED_WATCH_BYTES);
+    g_autoptr(PGresult) repeated =
+        db_query(db, err, sql, ids, rows->id_is_indexed ? "true" : "false", outbox->name);
+    if (!repeated)
+        return FAIL_PREFIX(err, "could not read %s", outbox->name);
+    return refuse_repeated_id(outbox, repeated, err);
+}
+
+/* Deletes the rows where `assignments` is NULL. */
+static char *change_statement(const struct outbox *outbox, const char *assignments)
+{
+    const struct row_store *rows = outbox->rows;
+    g_autofree char *is_given = row_store_id_in(outbox, "$1");
+    GString *sql = g_string_new(NULL);
+    if (assignments)
+        g_string_printf(sql, "UPDATE %s o SET %s WHERE %s", outbox->name, assignments, is_given);
+    else
+        g_string_printf(sql, "DELETE FROM %s o WHERE %s", outbox->name, is_given);
+    if (rows->id_is_unique)
+        return g_string_free(sql, FALSE);
+    /* Counting the very rows that were changed leaves no moment for another to slip in. */
+    g_string_prepend(sql, "WITH changed (id) AS (");
+    g_string_append_printf(sql,
+                           " AND %s RETURNING %s) SELECT id FROM changed GROUP BY id"
+                           " HAVING pg_catalog.count(*) > 1 LIMIT 1",
+                           rows->is_event, rows->id);
+    return g_string_free(sql, FALSE);
+}
+
+bool row_store_mark(struct db *db, const struct outbox *outbox, enum mark mark, const char *ids,
+                    struct error *err)
+{
+    if (mark == MARK_SKIPPED && !outbox->rows->assignments[mark])
+        mark = MARK_SENT;
+    const char *assignments = outbox->rows->assignments[mark];
+    if (strcmp(ids, "{}") == 0)
+        return true;
+    if (!assignments && (mark != MARK_SENT || outbox->after_publish != AFTER_DELETE))
+        return watch_ids(db, outbox, ids, err);
+    g_autofree char *sql = change_statement(outbox, assignments);
+    g_autoptr(PGresult) repeated = db_query(db, err, sql, ids);
+    if (!repeated)
+        return FAIL_PREFIX(err, "could not %s rows of %s", assignments ? "mark" : "delete",
+                           outbox->name);
+    return refuse_repeated_id(outbox, repeated, err);
+}
+
+bool row_store_check_ids(struct db *db, const struct outbox *outbox, const char *condition,
+                         struct error *err)
+{
+    const struct row_store *rows = outbox->rows;
+    if (rows->id_is_unique)
+        return true;
+    g_autofree char *sql =
+        g_strdup_printf("SELECT %1$s FROM %2$s o WHERE %3$s AND %1$s IS NOT NULL GROUP BY 1"
+                        " HAVING count(*) > 1 AND bool_or(%4$s) LIMIT 1",
+                        rows->id, outbox->name, rows->is_event, condition);
+    g_autoptr(PGresult) repeated = db_query(db, err, sql);
+    if (!repeated)
+        return FAIL_PREFIX(err, "could not read %s", outbox->name);
+    return refuse_repeated_id(outbox, repeated, err);
+}
