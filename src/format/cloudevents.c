@@ -142,6 +142,7 @@ static bool decode(const struct config *config G_GNUC_UNUSED, const struct recor
 }
 
 const struct format cloudevents_format = {.sends_source = true,
+                                          .source_identifies = true,
                                           .open = open_state,
                                           .close = close_state,
                                           .encode = encode,

@@ -24,6 +24,8 @@ struct format {
     bool reads_columns;
     /* Its records name the event's source, which an inbox needs where ids are not UUIDs. */
     bool sends_source;
+    /* Two events with one id are different events if their sources differ, even with UUIDs. */
+    bool source_identifies;
     /* It holds headers in JSON, which takes only text. */
     bool needs_text_headers;
     /* The type that decode() gives is only the header `type`, so inbox.type_header replaces it. */

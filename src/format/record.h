@@ -17,7 +17,10 @@ struct origin {
     bool live; /* just committed, so that its delay matters more than the size of its batch */
 };
 
+struct outbox;
+
 struct event {
+    const struct outbox *outbox;
     struct slice id; /* never NULL */
     struct slice type, key, source;
     struct slice topic;   /* NULL where the format routes, or the sink needs none */

@@ -199,6 +199,7 @@ bool encoder_encode(struct encoder *encoder, const struct slice *row, struct ori
     arena_reset(&encoder->arena);
     g_string_truncate(encoder->scratch, 0);
     *event = (struct event){
+        .outbox = outbox,
         .id = outbox_row_id(outbox, row, &encoder->arena),
         .type = value_at(row, layout->type),
         .key = value_at(row, layout->key),
@@ -240,7 +241,8 @@ enum row_outcome encoder_take(struct encoder *encoder, const struct slice *row,
     if (checks >= ROW_CHECK_DUE && outbox_row_due(outbox, row, &out->due_us) &&
         out->due_us > g_get_real_time()) {
         arena_reset(&encoder->arena);
-        out->event = (struct event){.id = outbox_row_id(outbox, row, &encoder->arena), .row = row};
+        out->event = (struct event){
+            .outbox = outbox, .id = outbox_row_id(outbox, row, &encoder->arena), .row = row};
         if (out->event.id.data)
             return ROW_NOT_DUE;
     }

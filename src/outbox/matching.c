@@ -4,12 +4,14 @@
 #include "db/sql.h"
 #include "outbox/names.h"
 
-/* walpost's own tables belong to the role that ran `init`. Before that, it is the present role. */
+/* $4 is the role that ran `init`. Where that is not on record, it is the owner of walpost's own
+ * tables, and before there are any, the present role. */
 static const char list_candidates[] =
     "SELECT format('%I.%I', n.nspname, c.relname), c.oid, CASE WHEN c.relowner <> ALL ("
     "  CASE WHEN cardinality($3::name[]) > 0"
     "  THEN ARRAY(SELECT oid FROM pg_roles WHERE rolname = ANY ($3))"
     "  ELSE ARRAY[(SELECT datdba FROM pg_database WHERE datname = current_database()), coalesce("
+    "   (SELECT oid FROM pg_roles WHERE rolname = $4),"
     "   (SELECT relowner FROM pg_class WHERE relname = 'relay' AND relnamespace ="
     "    (SELECT oid FROM pg_namespace WHERE nspname = 'walpost')),"
     "   (SELECT oid FROM pg_roles WHERE rolname = current_user))] END)"
@@ -49,6 +51,7 @@ void matching_free(struct matching *matching)
     g_hash_table_unref(matching->by_name);
     g_ptr_array_unref(matching->matches);
     g_free(matching->recorded);
+    g_free(matching->init_role);
     g_free(matching);
 }
 
@@ -66,11 +69,13 @@ static bool read_recorded(struct matching *matching, struct db *db, const struct
         return false;
     if (PQntuples(readable) == 0)
         return true;
-    g_autoptr(PGresult) relay =
-        db_query(db, err, "SELECT outbox FROM walpost.relay WHERE slot = $1",
-                 names_resolve(config, db->database).slot);
-    if (relay && PQntuples(relay) > 0)
+    g_autoptr(PGresult) relay = db_query(
+        db, err, "SELECT outbox, to_jsonb(r) ->> 'init_role' FROM walpost.relay r WHERE slot = $1",
+        names_resolve(config, db->database).slot);
+    if (relay && PQntuples(relay) > 0) {
         matching->recorded = g_strdup(db_text(relay, 0, 0));
+        matching->init_role = g_strdup(db_text(relay, 0, 1));
+    }
     return relay != NULL;
 }
 
@@ -98,15 +103,16 @@ static char *glob_as_like(const char *glob)
     return g_string_free(like, FALSE);
 }
 
-static PGresult *find_by_glob(struct db *db, const struct config *config,
-                              const struct pattern *pattern, struct error *err)
+static PGresult *find_by_glob(const struct matching *matching, struct db *db,
+                              const struct config *config, const struct pattern *pattern,
+                              struct error *err)
 {
     g_autoptr(GString) owners = g_string_new("{}");
     for (char **owner = config->outbox.owners; *owner; owner++)
         sql_array_add(owners, slice_of(*owner));
     g_autofree char *schema = glob_as_like(pattern->schema ? pattern->schema : "public");
     g_autofree char *table = glob_as_like(pattern->table);
-    return db_query(db, err, list_candidates, schema, table, owners->str);
+    return db_query(db, err, list_candidates, schema, table, owners->str, matching->init_role);
 }
 
 static bool add_patterns(struct matching *matching, struct db *db, const struct config *config,
@@ -116,7 +122,7 @@ static bool add_patterns(struct matching *matching, struct db *db, const struct 
         const struct pattern *pattern = patterns->pdata[i];
         if (pattern->is_glob != globs)
             continue;
-        g_autoptr(PGresult) rows = globs ? find_by_glob(db, config, pattern, err)
+        g_autoptr(PGresult) rows = globs ? find_by_glob(matching, db, config, pattern, err)
                                          : db_query(db, err, resolve_name, pattern->schema,
                                                     pattern->table, matching->recorded);
         if (!rows)

@@ -14,6 +14,7 @@ struct match {
 struct matching {
     bool is_many;
     char *recorded;     /* what the relay has recorded as its outbox, or NULL */
+    char *init_role;    /* likewise, the role that ran `init` */
     GPtrArray *matches; /* of struct match: the named tables in their order, then the others */
     GHashTable *by_name;
 };

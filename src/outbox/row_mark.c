@@ -1,7 +1,7 @@
 /* The statements that change the user's rows, and the guard against ids that repeat. */
 #include "outbox/row_store.h"
 
-#include "base/text.h"
+#include "db/sql.h"
 
 /* Without an index, each look for repeated ids reads the whole table. Where no mark has to do that
  * anyway, walpost looks only while the table is smaller than this. */
@@ -61,10 +61,10 @@ static bool watch_ids(struct db *db, const struct outbox *outbox, const char *id
 }
 
 /* Deletes the rows where `assignments` is NULL. */
-static char *change_statement(const struct outbox *outbox, const char *assignments)
+static char *change_statement(const struct outbox *outbox, const char *assignments, const char *ids)
 {
     const struct row_store *rows = outbox->rows;
-    g_autofree char *is_given = row_store_id_in(outbox, "$1");
+    g_autofree char *is_given = row_store_id_in(outbox, ids);
     GString *sql = g_string_new(NULL);
     if (assignments)
         g_string_printf(sql, "UPDATE %s o SET %s WHERE %s", outbox->name, assignments, is_given);
@@ -81,17 +81,38 @@ static char *change_statement(const struct outbox *outbox, const char *assignmen
     return g_string_free(sql, FALSE);
 }
 
-bool row_store_mark(struct db *db, const struct outbox *outbox, enum mark mark, const char *ids,
-                    struct error *err)
+/* Whether the mark changes rows. If so, it deletes them where `*assignments` is NULL. */
+static bool changes_rows(const struct outbox *outbox, enum mark mark, const char **assignments)
 {
     if (mark == MARK_SKIPPED && !outbox->rows->assignments[mark])
         mark = MARK_SENT;
-    const char *assignments = outbox->rows->assignments[mark];
+    *assignments = outbox->rows->assignments[mark];
+    return *assignments || (mark == MARK_SENT && outbox->after_publish == AFTER_DELETE);
+}
+
+bool row_store_append_mark(GString *script, const struct outbox *outbox, enum mark mark,
+                           const char *ids)
+{
+    const char *assignments = NULL;
+    if (!outbox->rows->id_is_unique)
+        return false;
+    if (strcmp(ids, "{}") == 0 || !changes_rows(outbox, mark, &assignments))
+        return true;
+    g_autofree char *literal = sql_literal(ids);
+    g_autofree char *sql = change_statement(outbox, assignments, literal);
+    g_string_append_printf(script, "%s;", sql);
+    return true;
+}
+
+bool row_store_mark(struct db *db, const struct outbox *outbox, enum mark mark, const char *ids,
+                    struct error *err)
+{
+    const char *assignments = NULL;
     if (strcmp(ids, "{}") == 0)
         return true;
-    if (!assignments && (mark != MARK_SENT || outbox->after_publish != AFTER_DELETE))
+    if (!changes_rows(outbox, mark, &assignments))
         return watch_ids(db, outbox, ids, err);
-    g_autofree char *sql = change_statement(outbox, assignments);
+    g_autofree char *sql = change_statement(outbox, assignments, "$1");
     g_autoptr(PGresult) repeated = db_query(db, err, sql, ids);
     if (!repeated)
         return FAIL_PREFIX(err, "could not %s rows of %s", assignments ? "mark" : "delete",

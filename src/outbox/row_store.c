@@ -181,6 +181,7 @@ struct row_store *row_store_new(const struct outbox *outbox)
         .id = id_text(outbox),
         .time =
             row_time_is_known(outbox, layout->time) ? row_time_read(outbox, layout->time) : NULL,
+        .sent_at = layout->sent_at >= 0 ? row_time_read(outbox, layout->sent_at) : NULL,
         .due = layout->due >= 0 ? row_time_read(outbox, layout->due) : NULL,
         .bytes = row_bytes(outbox->table),
         .oldest_first = oldest_first(outbox),
@@ -196,10 +197,10 @@ struct row_store *row_store_new(const struct outbox *outbox)
 
 void row_store_free(struct row_store *rows)
 {
-    char *texts[] = {rows->select_list, rows->id,           rows->time,          rows->due,
-                     rows->is_event,    rows->is_pending,   rows->is_sent,       rows->is_failed,
-                     rows->is_skipped,  rows->is_unlisted,  rows->is_waiting,    rows->matches,
-                     rows->bytes,       rows->oldest_first, rows->marked_columns};
+    char *texts[] = {rows->select_list, rows->id,           rows->time,           rows->due,
+                     rows->is_event,    rows->is_pending,   rows->is_sent,        rows->is_failed,
+                     rows->is_skipped,  rows->is_unlisted,  rows->is_waiting,     rows->matches,
+                     rows->bytes,       rows->oldest_first, rows->marked_columns, rows->sent_at};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     for (int mark = 0; mark < MARK_COUNT; mark++)

@@ -17,6 +17,7 @@ struct row_store {
     char *select_list; /* every column, as event.row */
     char *id;          /* the event's id, as text */
     char *time;        /* when the event was made, as timestamptz; NULL where rows do not say */
+    char *sent_at;     /* outbox.sent_at_column as timestamptz; NULL without one */
     char *due;         /* outbox.due_column as timestamptz; NULL without one */
 
     /* The row matches outbox.where, apart from its terms on the status. The next four imply it. */
@@ -72,6 +73,11 @@ MUST_CHECK bool row_store_require_time(const struct outbox *outbox, const char *
  * out to stand for several rows, it fails with ERROR_OPERATOR and the caller must roll back. */
 MUST_CHECK bool row_store_mark(struct db *db, const struct outbox *outbox, enum mark mark,
                                const char *ids, struct error *err);
+
+/* The same for many tables in one round trip. Appends the statement to `script` and returns true
+ * if running it is all there is to do. Otherwise the caller uses row_store_mark(). */
+bool row_store_append_mark(GString *script, const struct outbox *outbox, enum mark mark,
+                           const char *ids);
 
 /* Fails with ERROR_OPERATOR where a row that meets `condition` shares its id with another event.
  * Call it before rows are listed, replayed or audited by id. It costs nothing where id_is_unique,
