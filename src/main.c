@@ -95,6 +95,7 @@ static bool run_command(const struct command *command, int argc, char **argv, st
         if (!config)
             return false;
         log_configure(config->log.level, config->log.format == LOG_FORMAT_JSON);
+        config_hide_secrets(config);
     }
     return command->run(config, arguments ? arguments : (char *[]){NULL}, err);
 }

@@ -44,6 +44,19 @@ void error_prefix(struct error *err, const char *format, ...)
     memcpy(err->text, joined.text, sizeof err->text);
 }
 
+void error_withhold(struct error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    format_into(err->withheld, sizeof err->withheld, format, args);
+    va_end(args);
+}
+
+const char *error_text_for_event(const struct error *err)
+{
+    return *err->withheld ? err->withheld : err->text;
+}
+
 int error_exit_code(const struct error *err)
 {
     if (err->kind == ERROR_TRANSIENT || err->kind == ERROR_FAILED)

@@ -21,14 +21,20 @@ struct error {
     char sqlstate[6]; /* empty unless PostgreSQL raised it */
     char text[1024];
     char hint[768];
+    /* A server's own words where they may quote an event. They are never logged; see
+     * error_text_for_event(). */
+    char withheld[512];
 };
 
 /* Replaces all of `err`. Text that is too long is cut. */
 void error_set(struct error *err, enum error_kind kind, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 void error_hint(struct error *err, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void error_withhold(struct error *err, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Puts "<context>: " before the text. */
 void error_prefix(struct error *err, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* The text to store as an event's last error, where quoting the event does no harm. */
+const char *error_text_for_event(const struct error *err);
 int error_exit_code(const struct error *err);
 
 /* The same calls as false expressions: `return FAIL(err, ERROR_CONFIG, "...")`. */

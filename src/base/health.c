@@ -3,10 +3,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/pipeline.h"
 #include "base/text.h"
-
-#include <pthread.h>
-#include <stdatomic.h>
 
 enum {
     REMINDER_MS = 60000,
@@ -14,7 +12,9 @@ enum {
 };
 
 struct health {
-    struct health *next;
+    /* The pipeline's. It is never held while logging, so that the probes answer even when nobody
+     * reads the log. */
+    GMutex *lock;
     struct health_report report;
     bool retired;
     _Atomic int64_t beat_ms;
@@ -22,37 +22,44 @@ struct health {
     struct metric *failures;
 };
 
-/* Never held while logging: the probes must answer even when nobody reads the log. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct health *parts;
+static struct health *find(const GPtrArray *parts, const char *name)
+{
+    for (guint i = 0; i < parts->len; i++) {
+        struct health *health = parts->pdata[i];
+        if (strcmp(health->report.name, name) == 0)
+            return health;
+    }
+    return NULL;
+}
 
 struct health *health_get(const char *name)
 {
-    pthread_mutex_lock(&lock);
-    struct health **link = &parts;
-    while (*link && strcmp((*link)->report.name, name) != 0)
-        link = &(*link)->next;
-    if (!*link) {
-        *link = g_new0(struct health, 1);
-        (*link)->report.name = g_strdup(name);
-        (*link)->failures =
-            metric_get(METRIC_COUNTER, "walpost_retries_total",
-                       "Failures after which a part tried again.", "part", name, NULL);
+    struct pipeline *pipeline = pipeline_current();
+    struct metric *failures =
+        metric_get(METRIC_COUNTER, "walpost_retries_total",
+                   "Failures after which a part tried again.", "part", name, NULL);
+    g_mutex_lock(&pipeline->lock);
+    struct health *health = find(pipeline->parts, name);
+    if (!health) {
+        health = g_new0(struct health, 1);
+        health->lock = &pipeline->lock;
+        health->report.name = g_intern_string(name);
+        health->failures = failures;
+        g_ptr_array_add(pipeline->parts, health);
     }
-    struct health *health = *link;
     health->retired = false;
-    pthread_mutex_unlock(&lock);
+    g_mutex_unlock(&pipeline->lock);
     return health;
 }
 
 static void end_outage(struct health *health, enum health_state state)
 {
-    pthread_mutex_lock(&lock);
+    g_mutex_lock(health->lock);
     bool was_down = health->report.state == HEALTH_DOWN;
     int64_t down_ms = health->down_ms;
     health->report.state = state;
     health->report.cause[0] = '\0';
-    pthread_mutex_unlock(&lock);
+    g_mutex_unlock(health->lock);
     if (was_down)
         log_info("%s is working again after %s", health->report.name,
                  duration_text(clock_ms() - down_ms).text);
@@ -73,9 +80,10 @@ void health_down(struct health *health, const struct error *cause)
     struct health_report *report = &health->report;
     int64_t now_ms = clock_ms();
     metric_add(health->failures, 1);
-    pthread_mutex_lock(&lock);
+    g_autofree char *text = log_redact(cause->text);
+    g_mutex_lock(health->lock);
     bool begins = report->state != HEALTH_DOWN;
-    bool same_cause = strncmp(report->cause, cause->text, sizeof report->cause - 1) == 0;
+    bool same_cause = strncmp(report->cause, text, sizeof report->cause - 1) == 0;
     bool tells = begins || now_ms - health->logged_ms >= (same_cause ? REMINDER_MS : NEW_CAUSE_MS);
     struct error line = *cause;
     if (tells) {
@@ -87,10 +95,10 @@ void health_down(struct health *health, const struct error *cause)
                          duration_text(now_ms - health->down_ms).text);
         }
         health->logged_ms = now_ms;
-        g_strlcpy(report->cause, cause->text, sizeof report->cause);
+        g_strlcpy(report->cause, text, sizeof report->cause);
     }
     report->state = HEALTH_DOWN;
-    pthread_mutex_unlock(&lock);
+    g_mutex_unlock(health->lock);
     if (tells)
         log_failure(LOG_WARNING, &line);
 }
@@ -102,22 +110,24 @@ void health_beat(struct health *health)
 
 void health_retire(struct health *health)
 {
-    pthread_mutex_lock(&lock);
+    g_mutex_lock(health->lock);
     health->retired = true;
     health->report.state = HEALTH_STARTING;
-    pthread_mutex_unlock(&lock);
+    g_mutex_unlock(health->lock);
 }
 
 GArray *health_reports(void)
 {
     GArray *reports = g_array_new(FALSE, FALSE, sizeof(struct health_report));
-    pthread_mutex_lock(&lock);
-    for (struct health *health = parts; health; health = health->next) {
+    struct pipeline *pipeline = pipeline_current();
+    g_mutex_lock(&pipeline->lock);
+    for (guint i = 0; i < pipeline->parts->len; i++) {
+        struct health *health = pipeline->parts->pdata[i];
         int64_t beat_ms = health->beat_ms;
         health->report.silent_ms = beat_ms ? clock_ms() - beat_ms : 0;
         if (!health->retired)
             g_array_append_val(reports, health->report);
     }
-    pthread_mutex_unlock(&lock);
+    g_mutex_unlock(&pipeline->lock);
     return reports;
 }

@@ -1,4 +1,4 @@
-/* How each part of the process is doing, for the log and the probes. An outage is logged at its
+/* How each part of a pipeline is doing, for the log and the probes. An outage is logged at its
  * start, now and then while it lasts, and at its end. Any thread may call these. */
 #pragma once
 
@@ -15,7 +15,8 @@ enum health_state {
 
 struct health;
 
-/* The part of that name, such as "relay" or "kafka". It lives as long as the process. */
+/* The part of that name, such as "relay" or "kafka". It belongs to the calling thread's pipeline.
+ */
 struct health *health_get(const char *name);
 
 void health_up(struct health *health);
@@ -34,5 +35,5 @@ struct health_report {
     char cause[256];   /* while it is down */
 };
 
-/* A new array of struct health_report. */
+/* A new array of struct health_report, for the calling thread's pipeline. */
 GArray *health_reports(void);

@@ -2,16 +2,39 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/pipeline.h"
 
 #include <stdio.h>
 
-static enum log_level least_level = LOG_INFO;
-static bool as_json;
+enum {
+    LEAST_HIDDEN_BYTES = 10
+};
 
 void log_configure(enum log_level least, bool json)
 {
-    least_level = least;
-    as_json = json;
+    pipeline_current()->log_level = least;
+    pipeline_current()->logs_json = json;
+}
+
+void log_hide(const char *secret)
+{
+    struct pipeline *pipeline = pipeline_current();
+    g_mutex_lock(&pipeline->lock);
+    if (strlen(secret) >= LEAST_HIDDEN_BYTES &&
+        !g_ptr_array_find_with_equal_func(pipeline->secrets, secret, g_str_equal, NULL))
+        g_ptr_array_add(pipeline->secrets, g_strdup(secret));
+    g_mutex_unlock(&pipeline->lock);
+}
+
+char *log_redact(const char *text)
+{
+    struct pipeline *pipeline = pipeline_current();
+    GString *redacted = g_string_new(text);
+    g_mutex_lock(&pipeline->lock);
+    for (guint i = 0; i < pipeline->secrets->len; i++)
+        g_string_replace(redacted, pipeline->secrets->pdata[i], "***", 0);
+    g_mutex_unlock(&pipeline->lock);
+    return g_string_free(redacted, FALSE);
 }
 
 static void append_text(GString *line, const char *text)
@@ -26,16 +49,23 @@ static void append_text(GString *line, const char *text)
     }
 }
 
-static void emit(enum log_level level, const char *raw_message, const char *hint)
+static void emit(enum log_level level, const char *raw_message, const char *raw_hint)
 {
     static const char *const names[] = {"debug", "info", "warning", "error"};
-    g_autofree char *message = g_utf8_make_valid(raw_message, -1);
+    const struct pipeline *pipeline = pipeline_current();
+    g_autofree char *redacted = log_redact(raw_message);
+    g_autofree char *message = g_utf8_make_valid(redacted, -1);
+    g_autofree char *hint = log_redact(raw_hint);
     struct time_text now = time_text(g_get_real_time());
     g_autoptr(GString) line = g_string_new(NULL);
-    if (as_json) {
+    if (pipeline->logs_json) {
         g_string_printf(line, "{\"time\":\"%s\",\"level\":\"%s\",\"message\":", now.text,
                         names[level]);
         json_append_string(line, slice_of(message));
+        if (pipeline->name) {
+            g_string_append(line, ",\"pipeline\":");
+            json_append_string(line, slice_of(pipeline->name));
+        }
         if (*hint) {
             g_string_append(line, ",\"hint\":");
             json_append_string(line, slice_of(hint));
@@ -43,6 +73,8 @@ static void emit(enum log_level level, const char *raw_message, const char *hint
         g_string_append_c(line, '}');
     } else {
         g_string_printf(line, "%s %s: ", now.text, names[level]);
+        if (pipeline->name)
+            g_string_append_printf(line, "[%s] ", pipeline->name);
         append_text(line, message);
         if (*hint) {
             g_string_append(line, " (hint: ");
@@ -56,7 +88,7 @@ static void emit(enum log_level level, const char *raw_message, const char *hint
 
 void log_write(enum log_level level, const char *format, ...)
 {
-    if (level < least_level)
+    if (level < pipeline_current()->log_level)
         return;
     va_list args;
     va_start(args, format);
@@ -67,6 +99,6 @@ void log_write(enum log_level level, const char *format, ...)
 
 void log_failure(enum log_level level, const struct error *err)
 {
-    if (level >= least_level)
+    if (level >= pipeline_current()->log_level)
         emit(level, err->text, err->hint);
 }

@@ -1,8 +1,7 @@
 #include "base/metrics.h"
 
-#include <inttypes.h>
-#include <pthread.h>
-#include <stdatomic.h>
+#include "base/pipeline.h"
+
 #include <string.h>
 
 static const int64_t bounds_us[] = {1000,    2500,    5000,     10000,    25000,
@@ -13,16 +12,13 @@ enum {
 };
 
 struct metric {
-    struct metric *next; /* series of one name stand together */
     enum metric_type type;
-    char *name, *help, *labels;
-    _Atomic int64_t total; /* a counter's value, a histogram's sum */
+    const char *name, *help; /* interned */
+    _Atomic int64_t total;   /* a counter's value, a histogram's sum */
     _Atomic double level;
     _Atomic int64_t buckets[BOUNDS + 1];
+    char labels[];
 };
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct metric *series;
 
 static void append_label(GString *labels, const char *name, const char *value)
 {
@@ -35,35 +31,39 @@ static void append_label(GString *labels, const char *name, const char *value)
     g_string_append_c(labels, '"');
 }
 
+static struct metric *find(const GPtrArray *metrics, const char *name, const char *labels)
+{
+    for (guint i = 0; i < metrics->len; i++) {
+        struct metric *metric = metrics->pdata[i];
+        if (strcmp(metric->name, name) == 0 && strcmp(metric->labels, labels) == 0)
+            return metric;
+    }
+    return NULL;
+}
+
 struct metric *metric_get(enum metric_type type, const char *name, const char *help, ...)
 {
+    struct pipeline *pipeline = pipeline_current();
     g_autoptr(GString) labels = g_string_new(NULL);
+    if (pipeline->name)
+        append_label(labels, "pipeline", pipeline->name);
     va_list args;
     va_start(args, help);
     for (const char *label = va_arg(args, const char *); label; label = va_arg(args, const char *))
         append_label(labels, label, va_arg(args, const char *));
     va_end(args);
 
-    pthread_mutex_lock(&lock);
-    struct metric **link = &series;
-    int order = 1;
-    for (; *link; link = &(*link)->next) {
-        order = strcmp((*link)->name, name);
-        order = order ? order : strcmp((*link)->labels, labels->str);
-        if (order >= 0)
-            break;
+    g_mutex_lock(&pipeline->lock);
+    struct metric *metric = find(pipeline->metrics, name, labels->str);
+    if (!metric) {
+        metric = g_malloc0(sizeof *metric + labels->len + 1);
+        metric->type = type;
+        metric->name = g_intern_string(name);
+        metric->help = g_intern_string(help);
+        memcpy(metric->labels, labels->str, labels->len);
+        g_ptr_array_add(pipeline->metrics, metric);
     }
-    if (!*link || order != 0) {
-        struct metric *fresh = g_new0(struct metric, 1);
-        fresh->next = *link;
-        fresh->type = type;
-        fresh->name = g_strdup(name);
-        fresh->help = g_strdup(help);
-        fresh->labels = g_strdup(labels->str);
-        *link = fresh;
-    }
-    struct metric *metric = *link;
-    pthread_mutex_unlock(&lock);
+    g_mutex_unlock(&pipeline->lock);
     return metric;
 }
 
@@ -109,12 +109,29 @@ static void append_histogram(GString *out, struct metric *metric)
     append_sample(out, metric->name, "_count", metric->labels, (double)count);
 }
 
-void metrics_render(GString *out)
+static int compare_series(const void *left, const void *right)
 {
+    const struct metric *a = *(struct metric *const *)left;
+    const struct metric *b = *(struct metric *const *)right;
+    return a->name == b->name ? strcmp(a->labels, b->labels) : strcmp(a->name, b->name);
+}
+
+void metrics_render(GString *out, const GPtrArray *pipelines)
+{
+    /* The format wants all series of one name together. */
+    g_autoptr(GPtrArray) series = g_ptr_array_new();
+    for (guint i = 0; i < pipelines->len; i++) {
+        struct pipeline *pipeline = pipelines->pdata[i];
+        g_mutex_lock(&pipeline->lock);
+        g_ptr_array_extend(series, pipeline->metrics, NULL, NULL);
+        g_mutex_unlock(&pipeline->lock);
+    }
+    g_ptr_array_sort(series, compare_series);
+
     static const char *const types[] = {"counter", "gauge", "histogram"};
     const char *family = "";
-    pthread_mutex_lock(&lock);
-    for (struct metric *metric = series; metric; metric = metric->next) {
+    for (guint i = 0; i < series->len; i++) {
+        struct metric *metric = series->pdata[i];
         if (strcmp(family, metric->name) != 0)
             g_string_append_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help,
                                    metric->name, types[metric->type]);
@@ -125,5 +142,4 @@ void metrics_render(GString *out)
             append_sample(out, metric->name, "", metric->labels,
                           metric->type == METRIC_GAUGE ? metric->level : (double)metric->total);
     }
-    pthread_mutex_unlock(&lock);
 }

@@ -13,9 +13,9 @@ enum metric_type {
 
 struct metric;
 
-/* The series of that name and labels, which lives as long as the process. The labels are name and
- * value in turn, then NULL. Their values come from the code or the configuration, never from
- * events, so that the number of series stays bounded. */
+/* The series of that name and labels, which belongs to the calling thread's pipeline. The labels
+ * are name and value in turn, then NULL. Their values come from the code or the configuration,
+ * never from events, so that the number of series stays bounded. */
 struct metric *metric_get(enum metric_type type, const char *name, const char *help,
                           ...) G_GNUC_NULL_TERMINATED;
 
@@ -24,4 +24,5 @@ void metric_set(struct metric *gauge, double value);
 /* Records that `count` things each took `duration_us`. */
 void metric_observe(struct metric *histogram, int64_t duration_us, int64_t count);
 
-void metrics_render(GString *out);
+/* Appends the series of `pipelines`, an array of struct pipeline. */
+void metrics_render(GString *out, const GPtrArray *pipelines);

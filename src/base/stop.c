@@ -1,42 +1,36 @@
 #include "base/stop.h"
 
 #include "base/clock.h"
+#include "base/pipeline.h"
 
 #include <poll.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <sys/eventfd.h>
-
-static atomic_bool requested;
-static int descriptor;
-
-static void open_descriptor(void)
-{
-    descriptor = eventfd(0, EFD_CLOEXEC);
-}
 
 int stop_fd(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_descriptor);
-    return descriptor;
+    return pipeline_current()->stop_fd;
+}
+
+void stop_request_of(struct pipeline *pipeline)
+{
+    pipeline->stop_requested = true;
+    eventfd_write(pipeline->stop_fd, 1);
 }
 
 void stop_request(void)
 {
-    requested = true;
-    eventfd_write(stop_fd(), 1);
+    stop_request_of(pipeline_current());
 }
 
 bool stop_requested(void)
 {
-    return requested;
+    return pipeline_current()->stop_requested;
 }
 
 bool stop_sleep_ms(int64_t ms)
 {
     struct pollfd watch = {.fd = stop_fd(), .events = POLLIN};
-    for (int64_t end_ms = clock_ms() + ms; !requested && ms > 0; ms = end_ms - clock_ms())
+    for (int64_t end_ms = clock_ms() + ms; !stop_requested() && ms > 0; ms = end_ms - clock_ms())
         poll(&watch, 1, (int)MIN(ms, 60000));
-    return !requested;
+    return !stop_requested();
 }

@@ -1,10 +1,13 @@
-/* The process-wide request to stop. Once made it stays. Any thread may call these. */
+/* The request to stop the calling thread's pipeline. Once made it stays. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+struct pipeline;
+
 void stop_request(void);
+void stop_request_of(struct pipeline *pipeline);
 bool stop_requested(void);
 /* Readable from the request on, for poll(). Never read from it. */
 int stop_fd(void);

@@ -1,6 +1,24 @@
 #include "base/thread.h"
 
+#include "base/pipeline.h"
+
+struct start {
+    struct pipeline *pipeline;
+    GThreadFunc run;
+    void *argument;
+};
+
+static void *enter_and_run(void *pointer)
+{
+    struct start start = *(struct start *)pointer;
+    g_free(pointer);
+    pipeline_enter(start.pipeline);
+    return start.run(start.argument);
+}
+
 GThread *thread_start(const char *name, GThreadFunc run, void *argument)
 {
-    return g_thread_new(name, run, argument);
+    struct start *start = g_new(struct start, 1);
+    *start = (struct start){pipeline_current(), run, argument};
+    return g_thread_new(name, enter_and_run, start);
 }

@@ -3,5 +3,6 @@
 
 #include <glib.h>
 
-/* Runs `run(argument)` on a new thread, which the caller ends with g_thread_join(). */
+/* Runs `run(argument)` on a new thread, which works for the caller's pipeline. The caller ends it
+ * with g_thread_join(). */
 GThread *thread_start(const char *name, GThreadFunc run, void *argument);

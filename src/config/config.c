@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include "config/kafka.h"
+#include "config/rotation.h"
 #include "config/settings.h"
 
 #include <string.h>
@@ -12,6 +13,7 @@ const struct placed_section config_sections[] = {
     {&relay_section, offsetof(struct config, relay)},
     {&replay_section, offsetof(struct config, replay)},
     {&inbox_section, offsetof(struct config, inbox)},
+    {&topics_section, offsetof(struct config, topics)},
     {&debezium_section, offsetof(struct config, debezium)},
     {&cleanup_section, offsetof(struct config, cleanup)},
     {&http_section, offsetof(struct config, http)},
@@ -63,15 +65,12 @@ static bool fill_handlers(struct config *config, struct error *err)
     return true;
 }
 
-struct config *config_load(const char *path, char *const *environment, char *const *assignments,
-                           struct error *err)
+struct config *config_from_settings(const char *path, GPtrArray *settings, struct error *err)
 {
-    GPtrArray *settings = settings_gather(path, environment, assignments, err);
-    if (!settings)
-        return NULL;
     GUARD(config_free) struct config *config = g_new0(struct config, 1);
     config->path = g_strdup(path);
     config->settings = settings;
+    config->rotation = rotation_new(settings);
     config->handlers = g_ptr_array_new_with_free_func(handler_config_free);
 
     for (const struct placed_section *at = config_sections; at->section; at++) {
@@ -87,8 +86,25 @@ struct config *config_load(const char *path, char *const *environment, char *con
     return g_steal_pointer(&config);
 }
 
+struct config *config_load(const char *path, char *const *environment, char *const *assignments,
+                           struct error *err)
+{
+    GPtrArray *settings = settings_gather(path, environment, assignments, err);
+    return settings ? config_from_settings(path, settings, err) : NULL;
+}
+
+void config_hide_secrets(const struct config *config)
+{
+    for (guint i = 0; i < config->settings->len; i++) {
+        const struct setting *setting = config->settings->pdata[i];
+        if (setting->secret)
+            log_hide(setting->value);
+    }
+}
+
 void config_free(struct config *config)
 {
+    rotation_free(config->rotation);
     for (const struct placed_section *at = config_sections; at->section; at++)
         clear(at->section, (char *)config + at->offset);
     g_ptr_array_unref(config->handlers);

@@ -11,6 +11,7 @@
 #include "config/outbox.h"
 #include "config/postgres.h"
 #include "config/relay.h"
+#include "config/topics.h"
 
 #define HANDLER_PREFIX "handler "
 
@@ -21,12 +22,14 @@ struct config {
     struct relay_config relay;
     struct replay_config replay;
     struct inbox_config inbox;
+    struct topics_config topics;
     struct debezium_config debezium;
     struct cleanup_config cleanup;
     struct http_config http;
     struct log_config log;
-    GPtrArray *handlers; /* of struct handler_config, in the order written */
-    GPtrArray *settings; /* of struct setting; [kafka] is read from here */
+    GPtrArray *handlers;       /* of struct handler_config, in the order written */
+    GPtrArray *settings;       /* of struct setting; [kafka] is read from here */
+    struct rotation *rotation; /* see rotation.h */
 };
 
 struct placed_section {
@@ -39,8 +42,13 @@ extern const struct placed_section config_sections[];
 /* Each of the first three may be NULL. Fails with ERROR_CONFIG. */
 struct config *config_load(const char *path, char *const *environment, char *const *assignments,
                            struct error *err);
+/* The same from an array of struct setting, which it takes over. */
+struct config *config_from_settings(const char *path, GPtrArray *settings, struct error *err);
 void config_free(struct config *config);
 GUARD_DEFINE(config, config_free)
+
+/* Keeps the values of the secret options out of the calling thread's pipeline's log. */
+void config_hide_secrets(const struct config *config);
 
 /* Whether the user set that option, or with a NULL `key` any option of the section. A handler's
  * section is "handler NAME". */

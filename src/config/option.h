@@ -26,7 +26,8 @@ struct option {
     const char *help;
     const char *choices; /* "a|b|c" */
     int64_t least, most; /* bounds of a number, duration or size; most 0 is none */
-    bool from_file;      /* has a _file twin, as every secret must */
+    bool from_file;      /* has a _file twin */
+    bool secret;         /* has one too, and no message or log line shows its value */
 };
 
 struct config;

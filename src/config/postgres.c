@@ -9,13 +9,13 @@ static const struct option options[] = {
     {"url", OPTION_TEXT, FIELD(url), "",
      "A libpq URL or keyword string. libpq's own variables and files, such as `PGHOST` and "
      "`~/.pgpass`, fill in the rest. With several hosts, the one that takes writes is used.",
-     .from_file = true},
+     .secret = true},
     {"replication_url", OPTION_TEXT, FIELD(replication_url), "",
      "A direct connection, for when `url` leads through a pooler. The stream, LISTEN and session "
      "locks use it; connections by `url` keep no session state.",
-     .from_file = true},
+     .secret = true},
     {"password", OPTION_TEXT, FIELD(password), "", "The password, for a URL that has none.",
-     .from_file = true},
+     .secret = true},
     {0},
 };
 

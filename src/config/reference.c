@@ -10,7 +10,7 @@ static void append_section(GString *out, const struct section *section, const ch
     g_string_append(out, "| option | default | meaning |\n| --- | --- | --- |\n");
     for (const struct option *option = section->options; option->key; option++) {
         g_string_append_printf(out, "| `%s`", option->key);
-        if (option->from_file)
+        if (option->from_file || option->secret)
             g_string_append_printf(out, ", `%s_file`", option->key);
         g_string_append_printf(out, *option->fallback ? " | `%s` | " : " |%s | ", option->fallback);
         if (option->choices) {

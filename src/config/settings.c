@@ -20,13 +20,15 @@ struct gathering {
     struct error *err;
 };
 
-static void setting_free(void *pointer)
+void setting_free(void *pointer)
 {
     struct setting *setting = pointer;
     g_free(setting->section);
     g_free(setting->key);
     g_free(setting->value);
     g_free(setting->origin);
+    g_free(setting->written);
+    g_free(setting->path);
     g_free(setting);
 }
 
@@ -92,20 +94,37 @@ static bool refuse_key(const struct section *section, const char *key, struct er
 
 /* An empty file is a secret that failed to arrive. As a value, it would mean another database, or
  * no login. */
-static char *read_twin(const struct gathering *gathering, const char *name)
+static char *read_twin(const char *path, struct error *err)
 {
-    g_autofree char *path = g_canonicalize_filename(name, gathering->folder);
-    g_autofree char *content = text_read_file(path, gathering->err);
+    g_autofree char *content = text_read_file(path, err);
     if (!content || *text_trim(content))
         return g_steal_pointer(&content);
-    error_set(gathering->err, ERROR_CONFIG, "\"%s\" is empty", path);
-    error_hint(gathering->err, "fill it, or remove the option");
+    error_set(err, ERROR_CONFIG, "\"%s\" is empty", path);
+    error_hint(err, "fill it, or remove the option");
     return NULL;
 }
 
-static bool store(struct gathering *gathering, const char *section, const char *key,
-                  const char *value)
+char *setting_read(const struct setting *setting, struct error *err)
 {
+    return setting->path ? read_twin(setting->path, err)
+                         : substitute_references(setting->written, err);
+}
+
+/* Kafka's properties are librdkafka's, so they have no rows that could carry the flag. */
+static bool is_secret(const struct section *section, const char *key)
+{
+    if (section == &kafka_section)
+        return g_regex_match_simple(
+            "password|passphrase|secret|key\\.pem$|jaas\\.config$|oauthbearer\\.config$", key, 0,
+            0);
+    return find_option(section, key)->secret;
+}
+
+static bool store(struct gathering *gathering, const struct setting *fresh)
+{
+    const char *section = fresh->section;
+    const char *key = fresh->key;
+    const char *value = fresh->value;
     struct setting *setting = settings_find(gathering->settings, section, key);
     /* Variables come in no order, so NAME and NAME_FILE cannot override each other. */
     bool is_rival = setting && (gathering->folder || (g_str_has_prefix(gathering->origin, PREFIX) &&
@@ -122,7 +141,12 @@ static bool store(struct gathering *gathering, const char *section, const char *
     }
     g_free(setting->value);
     g_free(setting->origin);
+    g_free(setting->written);
+    g_free(setting->path);
     setting->value = g_strdup(value);
+    setting->written = g_strdup(fresh->written);
+    setting->path = g_strdup(fresh->path);
+    setting->secret = fresh->secret;
     setting->origin = g_strdup(gathering->origin);
     return true;
 }
@@ -163,7 +187,7 @@ static bool add(struct gathering *gathering, const char *written_section, const 
     bool is_twin = !option && g_str_has_suffix(key, "_file");
     g_autofree char *stem = g_strndup(key, strlen(key) - (is_twin ? strlen("_file") : 0));
     option = find_option(section, stem);
-    if (!is_kafka && (!option || (is_twin && !option->from_file)))
+    if (!is_kafka && (!option || (is_twin && !option->from_file && !option->secret)))
         return refuse_key(section, key, gathering->err);
     if (is_twin && !*written_value)
         return true;
@@ -171,12 +195,19 @@ static bool add(struct gathering *gathering, const char *written_section, const 
     if (!check_spelling(name, key, written_value, gathering->err))
         return false;
     g_autofree char *value = substitute_references(written_value, gathering->err);
-    g_autofree char *content = value && is_twin ? read_twin(gathering, value) : NULL;
+    g_autofree char *path =
+        value && is_twin ? g_canonicalize_filename(value, gathering->folder) : NULL;
+    g_autofree char *content = path ? read_twin(path, gathering->err) : NULL;
     if (!value || (is_twin && !content))
         return FAIL_PREFIX(gathering->err, "%s.%s", name, key);
     if (!g_utf8_validate(value, -1, NULL))
         return FAIL(gathering->err, ERROR_CONFIG, "%s.%s is not UTF-8 text", name, key);
-    return store(gathering, name, stem, is_twin ? content : value);
+    return store(gathering, &(struct setting){.section = name,
+                                              .key = stem,
+                                              .value = is_twin ? content : value,
+                                              .written = (char *)written_value,
+                                              .path = path,
+                                              .secret = is_secret(section, stem)});
 }
 
 /* A value is never cut at # or ;, because prose and passwords hold them. In any other option they

@@ -9,11 +9,18 @@ struct setting {
     char *key;     /* without "_file" */
     char *value;   /* a file's content, for a _file twin */
     char *origin;  /* for messages: a path, a variable's name or "--set" */
+    char *written; /* the value before references such as ${file:...} were replaced */
+    char *path;    /* of a _file twin, else NULL */
+    bool secret;
 };
 
 /* `path` and `assignments` ("section.key=value") may be NULL. Returns an array of
  * struct setting, in order of first mention. */
 GPtrArray *settings_gather(const char *path, char *const *environment, char *const *assignments,
                            struct error *err);
+
+void setting_free(void *setting);
+/* The value that the setting would have if its files were read now. The caller frees it. */
+char *setting_read(const struct setting *setting, struct error *err);
 
 struct setting *settings_find(const GPtrArray *settings, const char *section, const char *key);

@@ -58,6 +58,5 @@ PGresult *array_query(struct db *db, const char *sql, GString *const *arrays, in
         lengths[i] = (int)arrays[i]->len;
         binary[i] = 1;
     }
-    return db_finish(db, PQsendQueryParams(db->conn, sql, count, NULL, values, lengths, binary, 0),
-                     err);
+    return db_run(db, &(struct db_statement){sql, count, values, lengths, binary}, err);
 }

@@ -4,26 +4,14 @@
 #include "base/log.h"
 #include "base/stop.h"
 #include "base/text.h"
+#include "db/connect.h"
 
-#include <inttypes.h>
 #include <poll.h>
 
 /* Lets the server's own statement timeout fire first, which leaves the connection usable. */
 enum {
     GRACE_MS = 3000
 };
-
-/* How values are printed. The plugins and table reads must agree on it. */
-static const char *const output_settings[] = {
-    "DateStyle = 'ISO, YMD'",   "TimeZone = 'UTC'",       "bytea_output = 'hex'",
-    "IntervalStyle = postgres", "extra_float_digits = 1",
-};
-
-static void append_output_settings(GString *sql, const char *set)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(output_settings); i++)
-        g_string_append_printf(sql, "%s %s;", set, output_settings[i]);
-}
 
 static bool fail_connection(const struct db *db, const char *action, struct error *err)
 {
@@ -33,80 +21,54 @@ static bool fail_connection(const struct db *db, const char *action, struct erro
     return FAIL(err, ERROR_TRANSIENT, "%s PostgreSQL: %s", action, line);
 }
 
+/* A notice may come from a trigger or a handler, whose text may quote an event. */
 static void log_notice(void *unused G_GNUC_UNUSED, const PGresult *notice)
 {
     const char *message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
-    log_debug("PostgreSQL says: %s", message ? message : "");
+    if (PQresultErrorField(notice, PG_DIAG_CONTEXT))
+        log_debug("a function raised a notice, whose text is not logged");
+    else
+        log_debug("PostgreSQL says: %s", message ? message : "");
 }
 
-static PGconn *connect_by(const struct postgres_config *postgres, enum db_route route)
+/* Notes the application's defaults before walpost's own settings cover them. */
+static bool start_session(struct db *db, struct error *err)
 {
-    const char *url =
-        route != DB_POOLED && postgres->replication_url ? postgres->replication_url : postgres->url;
-    /* The URL overrides what stands before dbname, and is overridden by what follows. */
-    const char *const pairs[][2] = {
-        {"fallback_application_name", "walpost"},
-        {"connect_timeout", "5"},
-        {"keepalives_idle", "10"},
-        {"keepalives_interval", "2"},
-        {"tcp_user_timeout", "20000"},
-        {"target_session_attrs", "primary"},
-        {"password", postgres->password},
-        {"dbname", url},
-        {"client_encoding", "UTF8"},
-        {"replication", route == DB_REPLICATION ? "database" : NULL},
-    };
-    const char *keys[G_N_ELEMENTS(pairs) + 1] = {0};
-    const char *values[G_N_ELEMENTS(pairs) + 1] = {0};
-    for (size_t i = 0; i < G_N_ELEMENTS(pairs); i++) {
-        keys[i] = pairs[i][0];
-        values[i] = pairs[i][1];
-    }
-    return PQconnectdbParams(keys, values, 1);
-}
-
-/* A failed connection has no SQLSTATE, only its message. */
-static const char *advice_for(const char *refusal)
-{
-    static const char *const causes[][2] = {
-        {"password", "check the user and the password in [postgres]"},
-        {"authentication failed", "check the user and the password in [postgres]"},
-        {"certificate", "the URL must name the host as the server's certificate does, and its CA "
-                        "as sslrootcert"},
-        {"pg_hba.conf", "add sslmode=verify-full to the URL if the server wants TLS, or let the "
-                        "role in with a line in pg_hba.conf"},
-        {"does not exist", "check the database and the user in postgres.url"},
-        {"hot standby", "name the primary in postgres.url, or all hosts, comma separated"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(causes); i++) {
-        if (strstr(refusal, causes[i][0]))
-            return causes[i][1];
-    }
-    return "check postgres.url, and that the server is up";
+    g_autoptr(GString) sql = g_string_new(NULL);
+    g_string_append(sql, "SELECT pg_catalog.current_database(), pg_catalog.current_schemas(false),"
+                         " pg_catalog.current_setting('default_transaction_isolation'),"
+                         " pg_catalog.current_setting('TimeZone')");
+    g_autoptr(PGresult) row = db_finish(db, PQsendQuery(db->conn, sql->str), err);
+    if (!row)
+        return false;
+    db->database = g_strdup(db_text(row, 0, 0));
+    db->application.schemas = g_strdup(db_text(row, 0, 1));
+    db->application.isolation = g_strdup(db_text(row, 0, 2));
+    db->application.time_zone = g_strdup(db_text(row, 0, 3));
+    if (db->route == DB_POOLED)
+        return true;
+    db_append_session_settings(db, g_string_truncate(sql, 0));
+    return db_exec(db, err, sql->str);
 }
 
 struct db *db_open(const struct config *config, enum db_route route, struct error *err)
 {
     GUARD(db_close) struct db *db = g_new0(struct db, 1);
+    db->route = route;
     db->timeout_ms = 5000;
     db->lock_timeout_ms = 5000;
-    db->conn = connect_by(&config->postgres, route);
+    db->conn = connect_by_route(config, route, err);
+    if (!db->conn)
+        return NULL;
     if (PQstatus(db->conn) != CONNECTION_OK) {
         fail_connection(db, "could not connect to", err);
-        error_hint(err, "%s", advice_for(err->text));
+        error_hint(err, "%s", connect_advice(err->text));
         return NULL;
     }
     PQsetNoticeReceiver(db->conn, log_notice, NULL);
     PQsetnonblocking(db->conn, 1);
-
-    g_autoptr(GString) sql = g_string_new(NULL);
-    if (route != DB_POOLED)
-        append_output_settings(sql, "SET");
-    g_string_append(sql, "SELECT current_database()");
-    g_autoptr(PGresult) name = db_finish(db, PQsendQuery(db->conn, sql->str), err);
-    if (!name)
+    if (!start_session(db, err))
         return NULL;
-    db->database = g_strdup(db_text(name, 0, 0));
     db->timeout_ms = 30000;
     return g_steal_pointer(&db);
 }
@@ -115,6 +77,9 @@ void db_close(struct db *db)
 {
     PQfinish(db->conn);
     g_free(db->database);
+    g_free(db->application.schemas);
+    g_free(db->application.isolation);
+    g_free(db->application.time_zone);
     g_free(db);
 }
 
@@ -135,6 +100,17 @@ static enum error_kind kind_of(const char *sqlstate)
     return ERROR_TRANSIENT;
 }
 
+/* Data exceptions quote the value, and what a function raises may quote anything. An error of
+ * walpost's own functions has the class WP. */
+static bool may_quote_event(const PGresult *result, const char *sqlstate)
+{
+    const char *source = PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION);
+    if (g_str_has_prefix(sqlstate, "WP"))
+        return false;
+    return g_str_has_prefix(sqlstate, "22") || g_str_has_prefix(sqlstate, "P0") ||
+           g_str_has_prefix(sqlstate, "38") || g_strcmp0(source, "exec_stmt_raise") == 0;
+}
+
 /* The server's detail line is left out, because it may quote a row. */
 void db_explain(const struct db *db, const PGresult *result, struct error *err)
 {
@@ -144,7 +120,15 @@ void db_explain(const struct db *db, const PGresult *result, struct error *err)
         fail_connection(db, "lost the connection to", err);
         return;
     }
-    error_set(err, kind_of(sqlstate), "%s", PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    if (db->runs_application_code && may_quote_event(result, sqlstate)) {
+        error_set(err, kind_of(sqlstate),
+                  "a value was refused, or a trigger raised an error (SQLSTATE %s)", sqlstate);
+        error_withhold(err, "%s", message);
+        hint = "the error's text may quote an event, so it is only in PostgreSQL's log";
+    } else {
+        error_set(err, kind_of(sqlstate), "%s", message);
+    }
     g_strlcpy(err->sqlstate, sqlstate, sizeof err->sqlstate);
     if (strcmp(sqlstate, "42501") == 0)
         error_hint(err, "`walpost init --print grants` writes the grants that the role needs");
@@ -186,8 +170,11 @@ PGresult *db_finish(struct db *db, int sent, struct error *err)
     bool failed = false;
     for (int64_t started_ms = clock_ms(); wait_for_result(db, started_ms, failed ? &later : err);) {
         PGresult *result = PQgetResult(db->conn);
-        if (!result)
+        if (!result) {
+            if (PQtransactionStatus(db->conn) == PQTRANS_IDLE)
+                db->runs_application_code = false;
             return failed ? NULL : g_steal_pointer(&last);
+        }
         PQclear(last);
         last = result;
         if (PQresultStatus(result) == PGRES_COPY_BOTH)
@@ -200,13 +187,46 @@ PGresult *db_finish(struct db *db, int sent, struct error *err)
     return NULL;
 }
 
+static PGresult *send_and_finish(struct db *db, const struct db_statement *statement,
+                                 struct error *err)
+{
+    if (statement->count == 0 && !statement->binary_result)
+        return db_finish(db, PQsendQuery(db->conn, statement->sql), err);
+    return db_finish(db,
+                     PQsendQueryParams(db->conn, statement->sql, statement->count, NULL,
+                                       statement->values, statement->lengths, statement->binary,
+                                       statement->binary_result),
+                     err);
+}
+
+/* Behind a pooler, settings last only for a transaction, so a lone statement gets one. Statements
+ * that are sent as one text share a transaction anyway, and so need no further round trip. */
+static PGresult *run_alone(struct db *db, const struct db_statement *statement, struct error *err)
+{
+    if (statement->count == 0 && !statement->binary_result) {
+        g_autoptr(GString) sql =
+            g_string_new("SET LOCAL TRANSACTION ISOLATION LEVEL READ COMMITTED READ WRITE;");
+        db_append_own_settings(db, sql);
+        g_string_append(sql, statement->sql);
+        return db_finish(db, PQsendQuery(db->conn, sql->str), err);
+    }
+    g_autoptr(PGresult) result = db_begin(db, err) ? send_and_finish(db, statement, err) : NULL;
+    if (result && db_commit(db, err))
+        return g_steal_pointer(&result);
+    db_rollback(db);
+    return NULL;
+}
+
+PGresult *db_run(struct db *db, const struct db_statement *statement, struct error *err)
+{
+    if (db->route == DB_POOLED && PQtransactionStatus(db->conn) == PQTRANS_IDLE)
+        return run_alone(db, statement, err);
+    return send_and_finish(db, statement, err);
+}
+
 PGresult *db_query_list(struct db *db, const char *const *list, size_t count, struct error *err)
 {
-    if (count == 1)
-        return db_finish(db, PQsendQuery(db->conn, list[0]), err);
-    return db_finish(
-        db, PQsendQueryParams(db->conn, list[0], (int)count - 1, NULL, list + 1, NULL, NULL, 0),
-        err);
+    return db_run(db, &(struct db_statement){list[0], (int)count - 1, list + 1}, err);
 }
 
 bool db_discard(PGresult *result)
@@ -214,32 +234,6 @@ bool db_discard(PGresult *result)
     bool succeeded = result != NULL;
     PQclear(result);
     return succeeded;
-}
-
-bool db_begin(struct db *db, struct error *err)
-{
-    g_autoptr(GString) sql = g_string_new("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;");
-    append_output_settings(sql, "SET LOCAL");
-    /* The idle limit frees the locks of a process that froze inside a transaction. */
-    g_string_append_printf(sql,
-                           "SET LOCAL statement_timeout = %" PRId64 ";"
-                           "SET LOCAL lock_timeout = %" PRId64 ";"
-                           "SET LOCAL idle_in_transaction_session_timeout = '8s';"
-                           "SELECT set_config('synchronous_commit', 'on', true)"
-                           " WHERE current_setting('synchronous_commit') = 'off'",
-                           MIN(db->timeout_ms, G_MAXINT), db->lock_timeout_ms);
-    return db_exec(db, err, sql->str);
-}
-
-bool db_commit(struct db *db, struct error *err)
-{
-    return db_exec(db, err, "COMMIT");
-}
-
-bool db_rollback(struct db *db)
-{
-    struct error ignored;
-    return PQtransactionStatus(db->conn) == PQTRANS_IDLE || db_exec(db, &ignored, "ROLLBACK");
 }
 
 bool db_check(struct db *db, struct error *err)

@@ -1,6 +1,7 @@
 #include "service/http.h"
 
 #include "base/metrics.h"
+#include "base/pipeline.h"
 #include "service/probe.h"
 
 #include <errno.h>
@@ -23,7 +24,9 @@ static int answer(const struct config *config, const char *path, GString *body)
         return probe_ready(reports, stuck_after_ms, body) ? HTTP_OK : HTTP_SERVUNAVAIL;
     if (g_strcmp0(path, "/metrics") == 0) {
         probe_set_gauges(reports, stuck_after_ms);
-        metrics_render(body);
+        g_autoptr(GPtrArray) pipelines = g_ptr_array_new();
+        g_ptr_array_add(pipelines, pipeline_current());
+        metrics_render(body, pipelines);
         return HTTP_OK;
     }
     g_string_append(body, "walpost serves /metrics, /healthz and /readyz\n");
