@@ -69,8 +69,10 @@ static void suggest(const char *name, struct error *err)
 /* librdkafka would read 5s as 5 milliseconds. */
 static bool check_unit(const char *name, const char *value, struct error *err)
 {
-    return !matches(".*\\.(ms|k?bytes|size)", name) || matches("-?[0-9]+(\\.[0-9]+)?", value) ||
-           FAIL(err, ERROR_CONFIG, "kafka.%s takes a number with no unit, not \"%s\"", name, value);
+    if (matches(".*\\.(ms|k?bytes|size)", name) && !matches("-?[0-9]+(\\.[0-9]+)?", value))
+        return FAIL(err, ERROR_CONFIG, "kafka.%s takes a number with no unit, not \"%s\"", name,
+                    value);
+    return true;
 }
 
 static bool apply(const struct setting *setting, rd_kafka_conf_t *conf, struct error *err)

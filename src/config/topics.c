@@ -1,6 +1,6 @@
 #include "config/topics.h"
 
-#include <string.h>
+#include "config/config.h"
 
 #define FIELD(name) offsetof(struct topics_config, name)
 #define SETTING_NAME "[a-z][a-z0-9_.-]*"
@@ -37,8 +37,12 @@ char **topics_settings(const struct topics_config *topics)
     return g_strv_builder_end(builder);
 }
 
-static bool check(const struct config *config G_GNUC_UNUSED, const void *values, struct error *err)
+static bool check(const struct config *config, const void *values, struct error *err)
 {
+    if (config_is_set(config, "topics", NULL) && !config_is_set(config, "topics", "create")) {
+        error_set(err, ERROR_CONFIG, "[topics] has no effect without topics.create");
+        return FAIL_HINT(err, "add create = true");
+    }
     g_auto(GStrv) settings = topics_settings(values);
     for (char **setting = settings; *setting; setting++) {
         if (g_regex_match_simple("^" SETTING_NAME "=", *setting, 0, 0))

@@ -1,12 +1,30 @@
 #include "kafka/client.h"
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "config/kafka.h"
+#include "config/rotation.h"
+
+enum {
+    DESTROY_WAIT_MS = 2000
+};
 
 static void log_line(const rd_kafka_t *client G_GNUC_UNUSED, int level G_GNUC_UNUSED,
                      const char *facility, const char *text)
 {
     log_debug("librdkafka %s: %s", facility, text);
+}
+
+static bool apply_current_files(const struct config *config, rd_kafka_conf_t *conf,
+                                struct error *err)
+{
+    if (config_revision(config, "kafka") == 0)
+        return kafka_config_apply(config, conf, err);
+    GUARD(config_free) struct config *current = config_reread(config, err);
+    if (current && kafka_config_apply(current, conf, err))
+        return true;
+    err->kind = ERROR_TRANSIENT;
+    return false;
 }
 
 rd_kafka_conf_t *kafka_conf_new(const struct config *config, const char *const *defaults,
@@ -23,6 +41,8 @@ rd_kafka_conf_t *kafka_conf_new(const struct config *config, const char *const *
         "true",
         "reconnect.backoff.max.ms",
         "2000",
+        "log.queue",
+        "true",
         NULL,
     };
     for (const char *const *pair = shared; *pair; pair += 2)
@@ -32,31 +52,68 @@ rd_kafka_conf_t *kafka_conf_new(const struct config *config, const char *const *
         if (rd_kafka_conf_set(conf, pair[0], pair[1], reason, sizeof reason) != RD_KAFKA_CONF_OK)
             g_error("%s", reason);
     }
-    if (kafka_config_apply(config, conf, err))
+    if (apply_current_files(config, conf, err))
         return conf;
     rd_kafka_conf_destroy(conf);
     return NULL;
 }
 
-rd_kafka_t *kafka_client_new(rd_kafka_type_t type, rd_kafka_conf_t *conf, struct error *err)
+rd_kafka_t *kafka_client_new(const struct config *config, rd_kafka_type_t type,
+                             rd_kafka_conf_t *conf, struct error *err)
 {
     char reason[512];
     rd_kafka_t *client = rd_kafka_new(type, conf, reason, sizeof reason);
     if (!client) {
         rd_kafka_conf_destroy(conf);
-        error_set(err, ERROR_CONFIG, "[kafka]: %s", reason);
+        error_set(err, config_revision(config, "kafka") > 0 ? ERROR_TRANSIENT : ERROR_CONFIG,
+                  "[kafka]: %s", reason);
+        return NULL;
     }
+    rd_kafka_set_log_queue(client, NULL);
     return client;
+}
+
+struct destruction {
+    rd_kafka_t *client;
+    GAsyncQueue *done;
+};
+
+/* It may outlive its pipeline, so it touches nothing of that. */
+static void *destroy(void *context)
+{
+    g_autofree struct destruction *destruction = context;
+    rd_kafka_destroy_flags(destruction->client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    g_async_queue_push(destruction->done, destruction->done);
+    g_async_queue_unref(destruction->done);
+    return NULL;
+}
+
+/* librdkafka waits for its threads, and one of them may be resolving a name, or in version 2.0.2 be
+ * waiting for ever for a partition of a deleted topic. */
+void kafka_consumer_destroy(rd_kafka_t *client)
+{
+    g_autoptr(GAsyncQueue) done = g_async_queue_new();
+    struct destruction *destruction = g_new(struct destruction, 1);
+    *destruction = (struct destruction){client, g_async_queue_ref(done)};
+    GThread *thread = thread_start("kafka-close", destroy, destruction);
+    if (g_async_queue_timeout_pop(done, DESTROY_WAIT_MS * 1000LL)) {
+        g_thread_join(thread);
+        return;
+    }
+    log_info("librdkafka is slow to close a consumer, which is left to finish by itself");
+    g_thread_unref(thread);
 }
 
 void kafka_explain(rd_kafka_resp_err_t code, const char *reason, struct error *err)
 {
     error_set(err, ERROR_TRANSIENT, "%s", reason && *reason ? reason : rd_kafka_err2str(code));
-    if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && strstr(err->text, "SCRAM") &&
-        rd_kafka_version() < 0x02060100)
+    if (code == RD_KAFKA_RESP_ERR_POLICY_VIOLATION)
+        error_hint(err, "Azure Event Hubs answers so when it throttles; elsewhere, check the "
+                        "policies of the broker or its proxy");
+    else if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && rd_kafka_version() < 0x02060100)
         error_hint(err,
-                   "check kafka.sasl.username and sasl.password; against Kafka 4, SCRAM also needs "
-                   "librdkafka 2.6.1 or later, and this is %s",
+                   "check kafka.sasl.mechanism, sasl.username and sasl.password; against Kafka 4, "
+                   "SCRAM also needs librdkafka 2.6.1 or later, and this is %s",
                    rd_kafka_version_str());
     else if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION)
         error_hint(err, "check kafka.sasl.mechanism, sasl.username and sasl.password");

@@ -1,5 +1,6 @@
 #include "base/backoff.h"
 #include "base/clock.h"
+#include "config/rotation.h"
 #include "kafka/producer_parts.h"
 
 #include <sys/eventfd.h>
@@ -12,7 +13,7 @@ enum {
     UNUSED_TOPIC_MS = 300000,
 };
 
-static const struct backoff replacements = {.first_ms = 20, .most_ms = 3000};
+static const struct backoff remetadatas = {.first_ms = 20, .most_ms = 3000};
 
 struct producer *producer_new(const struct config *config, struct producer_listener listener,
                               struct error *err)
@@ -21,12 +22,12 @@ struct producer *producer_new(const struct config *config, struct producer_liste
     *producer = (struct producer){
         .config = config,
         .listener = listener,
-        .link = {.config = config, .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
+        .connection = {.config = config, .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)},
         .topics = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)topic_free),
         .busy = g_ptr_array_new(),
         .last_ticket = UINT64_MAX,
     };
-    if (link_open(&producer->link, err))
+    if (connection_open(&producer->connection, err))
         return producer;
     producer_free(producer);
     return NULL;
@@ -46,7 +47,7 @@ static void close_client(struct producer *producer)
         if (topic->busy)
             g_ptr_array_add(producer->busy, topic);
     }
-    link_close(&producer->link);
+    connection_close(&producer->connection);
     producer->in_flight = 0;
 }
 
@@ -56,13 +57,13 @@ void producer_free(struct producer *producer)
     health_retire(health_get("kafka"));
     g_hash_table_unref(producer->topics);
     g_ptr_array_unref(producer->busy);
-    close(producer->link.fd);
+    close(producer->connection.fd);
     g_free(producer);
 }
 
 int producer_fd(const struct producer *producer)
 {
-    return producer->link.fd;
+    return producer->connection.fd;
 }
 
 static struct topic *find_topic(struct producer *producer, struct slice name)
@@ -100,30 +101,42 @@ void producer_send(struct producer *producer, uint64_t ticket, const struct reco
     if (!topic->busy)
         g_ptr_array_add(producer->busy, topic);
     topic->busy = true;
-    placement_add(producer, topic, message);
+    metadata_place(producer, topic, message);
 }
 
 static bool replace_client(struct producer *producer, int *wait_ms, struct error *err)
 {
-    struct link *link = &producer->link;
-    rd_kafka_purge(link->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_NON_BLOCKING);
+    struct connection *connection = &producer->connection;
+    rd_kafka_purge(connection->client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_NON_BLOCKING);
     if (producer->in_flight > 0 && producer->now_ms - producer->failed_ms < LAST_REPORTS_MS) {
         *wait_ms = MIN(*wait_ms, 50);
         return true;
     }
     if (!producer->explained) {
-        producer->resume_ms =
-            producer->now_ms +
-            backoff_delay_ms(replacements, ++producer->failures, g_random_double());
-        link_down(link, &link->cause);
+        producer->resume_ms = producer->now_ms + backoff_delay_ms(remetadatas, ++producer->failures,
+                                                                  g_random_double());
+        connection_down(connection, &connection->cause);
     }
-    if (producer->batch_too_large && link->batch_bytes > 1)
-        link->batch_shrink++;
+    if (producer->batch_too_large && connection->batch_bytes > 1)
+        connection->batch_shrink++;
     close_client(producer);
     producer->failed_ms = 0;
     producer->explained = producer->batch_too_large = false;
     *wait_ms = 0;
-    return link_open(link, err);
+    return connection_open(connection, err);
+}
+
+/* librdkafka reads passwords and certificates only when a client is made. The old client first gets
+ * time to report on what it has sent, so that a rotation repeats nothing. */
+static bool renew_login(struct producer *producer, int *wait_ms, struct error *err)
+{
+    if (producer->in_flight > 0 && producer->now_ms - producer->progress_ms < LAST_REPORTS_MS) {
+        *wait_ms = MIN(*wait_ms, 50);
+        return true;
+    }
+    close_client(producer);
+    *wait_ms = 0;
+    return connection_open(&producer->connection, err);
 }
 
 static void send_what_is_due(struct producer *producer, int *wait_ms)
@@ -132,12 +145,12 @@ static void send_what_is_due(struct producer *producer, int *wait_ms)
     for (guint i = 0; i < producer->busy->len && !producer->failed_ms;) {
         struct topic *topic = producer->busy->pdata[i];
         topic->busy = topic->unplaced.head != NULL;
-        for (guint partition = 0; partition < topic->lanes->len; partition++) {
-            struct lane *lane = topic->lanes->pdata[partition];
-            delivery_release(producer, lane, idle, wait_ms);
-            topic->busy |= lane->held.head != NULL;
+        for (guint number = 0; number < topic->partitions->len; number++) {
+            struct partition *partition = topic->partitions->pdata[number];
+            delivery_release(producer, partition, idle, wait_ms);
+            topic->busy |= partition->held.head != NULL;
         }
-        placement_tend(producer, topic, wait_ms);
+        metadata_refresh(producer, topic, wait_ms);
         if (topic->busy)
             i++;
         else
@@ -154,8 +167,8 @@ static void notice_silence(struct producer *producer)
     struct error cause;
     error_set(&cause, ERROR_TRANSIENT, "the brokers acknowledge nothing");
     error_hint(&cause, "`walpost doctor` checks the partitions' leaders and in-sync replicas");
-    if (!producer->link.probe_due_ms)
-        link_down(&producer->link, &cause);
+    if (!producer->connection.probe_due_ms)
+        connection_down(&producer->connection, &cause);
 }
 
 static gboolean is_unused(void *name G_GNUC_UNUSED, void *value, void *now_ms)
@@ -168,8 +181,9 @@ static gboolean is_unused(void *name G_GNUC_UNUSED, void *value, void *now_ms)
 bool producer_poll(struct producer *producer, int *wait_ms, struct error *err)
 {
     producer->now_ms = clock_ms();
-    link_serve(&producer->link, delivery_report, producer);
-    if (producer->link.broken && !producer->failed_ms)
+    connection_serve(&producer->connection, &(struct connection_listener){
+                                                delivery_report, metadata_note_creation, producer});
+    if (producer->connection.broken && !producer->failed_ms)
         producer->failed_ms = producer->now_ms;
     if (producer->failed_ms)
         return replace_client(producer, wait_ms, err);
@@ -177,8 +191,10 @@ bool producer_poll(struct producer *producer, int *wait_ms, struct error *err)
         lower_wait(wait_ms, producer->resume_ms, producer->now_ms);
         return true;
     }
+    if (config_revision(producer->config, "kafka") != producer->connection.revision)
+        return renew_login(producer, wait_ms, err);
     send_what_is_due(producer, wait_ms);
-    link_probe(&producer->link, producer->now_ms);
+    connection_probe(&producer->connection, producer->now_ms);
     notice_silence(producer);
     if (producer->now_ms - producer->swept_ms > UNUSED_TOPIC_MS) {
         producer->swept_ms = producer->now_ms;

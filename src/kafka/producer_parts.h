@@ -1,14 +1,14 @@
 /* The producer's inside, shared by producer.c and the two files that it hands work to. */
 #pragma once
 
-#include "kafka/link.h"
+#include "kafka/connection.h"
 #include "kafka/producer.h"
 #include "kafka/topic.h"
 
 struct producer {
     const struct config *config;
     struct producer_listener listener;
-    struct link link;
+    struct connection connection;
     GHashTable *topics; /* by name */
     struct topic *last; /* the last one sent to */
     GPtrArray *busy;    /* those with records that are held or unplaced */
@@ -32,17 +32,20 @@ static inline void lower_wait(int *wait_ms, int64_t until_ms, int64_t now_ms)
 
 /* delivery.c: to librdkafka and back. */
 
-/* Sends what is due of the lane's held records. `idle` says that nothing was in flight. */
-void delivery_release(struct producer *producer, struct lane *lane, bool idle, int *wait_ms);
+/* Sends what is due of the partition's held records. `idle` says that nothing was in flight. */
+void delivery_release(struct producer *producer, struct partition *partition, bool idle,
+                      int *wait_ms);
 /* `context` is the producer. */
 void delivery_report(void *context, const rd_kafka_message_t *report);
 /* Ends a message that is in no queue. */
 void delivery_refuse(struct producer *producer, struct message *message, const struct error *why);
 
-/* placement.c: which topics exist, and with how many partitions. */
+/* metadata.c: which topics exist, and with how many partitions. */
 
-void placement_add(struct producer *producer, struct topic *topic, struct message *message);
+void metadata_place(struct producer *producer, struct topic *topic, struct message *message);
 /* Looks the topic up if that is due, and places or refuses the records that waited for it. */
-void placement_tend(struct producer *producer, struct topic *topic, int *wait_ms);
+void metadata_refresh(struct producer *producer, struct topic *topic, int *wait_ms);
+/* Takes the answer to a request to create a topic. `context` is the producer. */
+void metadata_note_creation(void *context, rd_kafka_event_t *answer);
 /* Notes that a request made at `asked_ms` found the topic missing or forbidden. */
-void placement_blame(struct topic *topic, rd_kafka_resp_err_t trouble, int64_t asked_ms);
+void metadata_note_trouble(struct topic *topic, rd_kafka_resp_err_t trouble, int64_t asked_ms);

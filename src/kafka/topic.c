@@ -44,7 +44,7 @@ struct topic *topic_new(struct slice name)
 {
     struct topic *topic = g_new0(struct topic, 1);
     topic->name = g_strndup(name.data, name.size);
-    topic->lanes = g_ptr_array_new_with_free_func(g_free);
+    topic->partitions = g_ptr_array_new_with_free_func(g_free);
     return topic;
 }
 
@@ -53,7 +53,8 @@ void topic_free(struct topic *topic)
     topic_reset(topic);
     for (GList *link; (link = g_queue_pop_head_link(&topic->unplaced));)
         g_free(link->data);
-    g_ptr_array_unref(topic->lanes);
+    g_ptr_array_unref(topic->partitions);
+    g_free(topic->create_refusal);
     g_free(topic->name);
     g_free(topic);
 }
@@ -74,19 +75,19 @@ bool topic_add(struct topic *topic, struct message *message)
         partition = (int32_t)(topic->keyless_turn % (unsigned)count);
     if (partition >= count)
         return false;
-    message->lane = topic->lanes->pdata[partition];
-    message->lane->held_bytes += message->bytes;
-    g_queue_push_tail_link(&message->lane->held, &message->link);
+    message->partition = topic->partitions->pdata[partition];
+    message->partition->held_bytes += message->bytes;
+    g_queue_push_tail_link(&message->partition->held, &message->link);
     return true;
 }
 
 void topic_set_partitions(struct topic *topic, int count)
 {
     topic->partition_count = count;
-    while (topic->lanes->len < (guint)count) {
-        struct lane *lane = g_new(struct lane, 1);
-        *lane = (struct lane){topic, (int32_t)topic->lanes->len};
-        g_ptr_array_add(topic->lanes, lane);
+    while (topic->partitions->len < (guint)count) {
+        struct partition *partition = g_new(struct partition, 1);
+        *partition = (struct partition){topic, (int32_t)topic->partitions->len};
+        g_ptr_array_add(topic->partitions, partition);
     }
 }
 
@@ -98,23 +99,23 @@ static int by_ticket(const void *left, const void *right, void *unused G_GNUC_UN
 
 void topic_reset(struct topic *topic)
 {
-    for (guint i = 0; i < topic->lanes->len; i++) {
-        struct lane *lane = topic->lanes->pdata[i];
-        for (GList *link;
-             (link = g_queue_pop_head_link(lane->sent.head ? &lane->sent : &lane->held));)
+    for (guint i = 0; i < topic->partitions->len; i++) {
+        struct partition *partition = topic->partitions->pdata[i];
+        for (GList *link; (link = g_queue_pop_head_link(partition->sent.head ? &partition->sent
+                                                                             : &partition->held));)
             g_queue_push_tail_link(&topic->unplaced, link);
     }
     g_queue_sort(&topic->unplaced, by_ticket, NULL);
-    g_ptr_array_set_size(topic->lanes, 0);
+    g_ptr_array_set_size(topic->partitions, 0);
     topic->partition_count = 0;
     g_clear_pointer(&topic->handle, rd_kafka_topic_destroy);
 }
 
 bool topic_is_empty(const struct topic *topic)
 {
-    for (guint i = 0; i < topic->lanes->len; i++) {
-        const struct lane *lane = topic->lanes->pdata[i];
-        if (lane->held.head || lane->sent.head)
+    for (guint i = 0; i < topic->partitions->len; i++) {
+        const struct partition *partition = topic->partitions->pdata[i];
+        if (partition->held.head || partition->sent.head)
             return false;
     }
     return !topic->unplaced.head;

@@ -11,21 +11,20 @@
 struct message {
     GList link;
     uint64_t ticket;
-    struct lane *lane;
+    struct partition *partition;
     int64_t queued_ms;
     size_t bytes;
-    bool live;    /* as in struct origin */
-    bool suspect; /* its batch was refused, so it is sent alone */
+    bool live;       /* as in struct origin */
+    bool send_alone; /* its batch was refused, and it may be the cause */
     struct record record;
     struct header headers[];
 };
 
 struct message *message_new(const struct record *record);
 
-/* One partition. */
-struct lane {
+struct partition {
     struct topic *topic;
-    int32_t partition;
+    int32_t number;
     GQueue held; /* not yet given to librdkafka */
     GQueue sent;
     size_t held_bytes;
@@ -38,7 +37,7 @@ struct topic {
     rd_kafka_topic_t *handle; /* NULL until the first look-up */
     GQueue unplaced;          /* while the number of partitions is unknown */
     int partition_count;      /* 0 is unknown */
-    GPtrArray *lanes;
+    GPtrArray *partitions;
     unsigned keyless_turn;
     int64_t used_ms, lookup_due_ms;
     bool busy; /* it is among the producer's topics that have something to send */
@@ -46,6 +45,9 @@ struct topic {
     rd_kafka_resp_err_t trouble;
     int64_t troubled_ms, checked_ms;
     bool warned;
+    /* With topics.create: when it may be asked for again, and why the brokers refused, or NULL. */
+    int64_t create_due_ms;
+    char *create_refusal;
 };
 
 bool topic_name_is_legal(struct slice name);

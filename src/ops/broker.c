@@ -1,8 +1,7 @@
 #include "ops/broker.h"
 
 #include "base/text.h"
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_event_t, rd_kafka_event_destroy)
+#include "kafka/create.h"
 
 static void on_error(rd_kafka_t *client G_GNUC_UNUSED, int code, const char *reason, void *pointer)
 {
@@ -15,7 +14,8 @@ static void on_error(rd_kafka_t *client G_GNUC_UNUSED, int code, const char *rea
     kafka_explain(code, reason, &broker->trouble);
 }
 
-struct broker *broker_open(const struct config *config, int timeout_ms, struct error *err)
+static struct broker *open_at_level(const struct config *config, const char *isolation,
+                                    int timeout_ms, struct error *err)
 {
     static const char *const defaults[] = {
         "enable.auto.commit",
@@ -34,12 +34,12 @@ struct broker *broker_open(const struct config *config, int timeout_ms, struct e
     if (!conf)
         return NULL;
     GUARD(broker_close) struct broker *broker = g_new0(struct broker, 1);
-    /* Another producer's open transaction must not hide the records behind it. */
-    rd_kafka_conf_set(conf, "isolation.level", "read_uncommitted", NULL, 0);
+    broker->config = config;
+    rd_kafka_conf_set(conf, "isolation.level", isolation, NULL, 0);
     rd_kafka_conf_set(conf, "allow.auto.create.topics", "false", NULL, 0);
     rd_kafka_conf_set_opaque(conf, broker);
     rd_kafka_conf_set_error_cb(conf, on_error);
-    broker->client = kafka_client_new(RD_KAFKA_CONSUMER, conf, err);
+    broker->client = kafka_client_new(config, RD_KAFKA_CONSUMER, conf, err);
     if (!broker->client)
         return NULL;
     if (!rd_kafka_metadata(broker->client, 1, NULL, &broker->metadata, timeout_ms))
@@ -52,12 +52,25 @@ struct broker *broker_open(const struct config *config, int timeout_ms, struct e
     return NULL;
 }
 
+struct broker *broker_open(const struct config *config, int timeout_ms, struct error *err)
+{
+    return open_at_level(config, "read_committed", timeout_ms, err);
+}
+
+struct broker *broker_open_uncommitted(const struct config *config, int timeout_ms,
+                                       struct error *err)
+{
+    return open_at_level(config, "read_uncommitted", timeout_ms, err);
+}
+
 void broker_close(struct broker *broker)
 {
     if (broker->metadata)
         rd_kafka_metadata_destroy(broker->metadata);
-    if (broker->client)
-        rd_kafka_destroy(broker->client);
+    if (broker->client) {
+        rd_kafka_poll(broker->client, 0); /* writes its log */
+        kafka_consumer_destroy(broker->client);
+    }
     g_free(broker);
 }
 
@@ -132,4 +145,16 @@ bool broker_creates_topics(const struct broker *broker, int timeout_ms)
     g_autoptr(rd_kafka_event_t) answer =
         describe(broker, RD_KAFKA_RESOURCE_BROKER, (const char *[]){id.text}, 1, timeout_ms);
     return g_str_equal(setting(answer, 0, "auto.create.topics.enable"), "true");
+}
+
+bool broker_would_create(const struct broker *broker, const struct topics_config *config,
+                         const char *name, int timeout_ms, struct error *err)
+{
+    rd_kafka_queue_t *queue = rd_kafka_queue_new(broker->client);
+    struct topic_creation request = {config, name, timeout_ms, .validate_only = true};
+    kafka_create_topic(broker->client, &request, queue);
+    g_autoptr(rd_kafka_event_t) answer = rd_kafka_queue_poll(queue, -1);
+    rd_kafka_queue_destroy(queue);
+    enum creation_result result = kafka_creation_result(answer, &name, err);
+    return result == CREATION_DONE || result == CREATION_EXISTED;
 }

@@ -5,6 +5,7 @@
 #include "kafka/client.h"
 
 struct broker {
+    const struct config *config;
     rd_kafka_t *client; /* a consumer outside any group */
     /* Every broker, and every topic that the login may see, as they were at broker_open(). */
     const rd_kafka_metadata_t *metadata;
@@ -14,6 +15,9 @@ struct broker {
 
 /* Fails with the cause, such as a refused login, where no broker answers within `timeout_ms`. */
 struct broker *broker_open(const struct config *config, int timeout_ms, struct error *err);
+/* The same, with a client that also reads aborted records, and those behind an open transaction. */
+struct broker *broker_open_uncommitted(const struct config *config, int timeout_ms,
+                                       struct error *err);
 void broker_close(struct broker *broker);
 GUARD_DEFINE(broker, broker_close)
 
@@ -32,3 +36,7 @@ void broker_describe(const struct broker *broker, const char *const *names, size
 
 /* Whether the brokers make a topic when it is first written to. False where they do not say. */
 bool broker_creates_topics(const struct broker *broker, int timeout_ms);
+
+/* Fails with the brokers' reason where they would not create that topic as [topics] asks. */
+MUST_CHECK bool broker_would_create(const struct broker *broker, const struct topics_config *config,
+                                    const char *name, int timeout_ms, struct error *err);

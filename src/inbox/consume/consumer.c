@@ -3,15 +3,18 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/supervisor.h"
+#include "config/rotation.h"
+#include "inbox/consume/group.h"
 #include "inbox/consume/intake.h"
-#include "inbox/consume/offsets.h"
-#include "kafka/client.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 enum {
-    POLL_MS = 200,
-    COMMIT_MS = 200,
+    IDLE_WAIT_MS = 1000,
+    NUDGE_INTERVAL_MS = 200,
     PROBE_MS = 1000,
-    LEAVE_MS = 3000,
 };
 
 struct consumer {
@@ -26,11 +29,15 @@ struct member {
     struct db *db;
     const struct inbox *inbox;
     rd_kafka_t *client;
+    rd_kafka_queue_t *queue;
+    int queue_fd;     /* readable when the queue has turned non-empty */
+    int64_t revision; /* of the files of [kafka] that the client was made with */
+    struct offsets *offsets;
     struct intake *intake;
+    GHashTable *warnings; /* about topics, each of which is logged once */
     /* The assigned partitions whose end it has not seen; NULL while it has no assignment. */
     rd_kafka_topic_partition_list_t *unread;
     int64_t probe_ms; /* when to see if the brokers are back; 0 while they answer */
-    bool needs_nudging;
     int64_t nudge_until_ms;
     int64_t stop_ms;
     bool ending; /* callbacks cannot return a failure, so they set these */
@@ -73,18 +80,6 @@ static void on_log(const rd_kafka_t *client G_GNUC_UNUSED, int level, const char
     log_write(skipped ? LOG_WARNING : LOG_DEBUG, "librdkafka %s: %s", facility, text);
 }
 
-static void apply_assignment(rd_kafka_t *client, rd_kafka_topic_partition_list_t *partitions,
-                             bool adding)
-{
-    if (g_strcmp0(rd_kafka_rebalance_protocol(client), "COOPERATIVE") != 0) {
-        rd_kafka_assign(client, adding ? partitions : NULL);
-        return;
-    }
-    rd_kafka_error_t *error = adding ? rd_kafka_incremental_assign(client, partitions)
-                                     : rd_kafka_incremental_unassign(client, partitions);
-    g_clear_pointer(&error, rd_kafka_error_destroy);
-}
-
 static void log_change(const struct member *member, const char *verb,
                        const rd_kafka_topic_partition_list_t *partitions)
 {
@@ -99,7 +94,7 @@ static void log_change(const struct member *member, const char *verb,
 static void take_partitions(struct member *member, rd_kafka_topic_partition_list_t *partitions)
 {
     struct error cause;
-    if (!offsets_resume(member->db, member->inbox, member->client, partitions, &cause)) {
+    if (!offsets_resume(member->offsets, partitions, &cause)) {
         fail(member, &cause);
         return;
     }
@@ -108,16 +103,35 @@ static void take_partitions(struct member *member, rd_kafka_topic_partition_list
     for (int i = 0; i < partitions->cnt; i++)
         rd_kafka_topic_partition_list_add(member->unread, partitions->elems[i].topic,
                                           partitions->elems[i].partition);
+    g_hash_table_remove_all(member->warnings);
     health_up(member->health);
+}
+
+static void commit_offsets(struct member *member)
+{
+    struct error cause;
+    if (!member->probe_ms && !offsets_commit(member->offsets, &cause))
+        fail(member, &cause);
+}
+
+/* The commit comes first, since it may find that the batch is from the middle of a new topic. */
+static void store_batch(struct member *member)
+{
+    struct error cause;
+    if (clock_ms() >= offsets_commit_due_ms(member->offsets))
+        commit_offsets(member);
+    if (member->ending)
+        return;
+    if (!intake_store(member->intake, &cause) || !db_check(member->db, &cause))
+        fail(member, &cause);
 }
 
 static void give_up_partitions(struct member *member,
                                const rd_kafka_topic_partition_list_t *partitions)
 {
-    struct error cause;
-    if (!intake_store(member->intake, &cause))
-        fail(member, &cause);
-    intake_commit(member->intake, member->client);
+    store_batch(member);
+    commit_offsets(member);
+    offsets_forget(member->offsets, partitions);
     for (int i = 0; member->unread && i < partitions->cnt; i++)
         rd_kafka_topic_partition_list_del(member->unread, partitions->elems[i].topic,
                                           partitions->elems[i].partition);
@@ -135,7 +149,7 @@ static void on_rebalance(rd_kafka_t *client, rd_kafka_resp_err_t change,
     else if (!member->ending)
         give_up_partitions(member, partitions);
     log_change(member, adding ? "assigned" : "revoked", partitions);
-    apply_assignment(client, partitions, adding);
+    group_assign(client, partitions, adding);
     rd_kafka_yield(client);
 }
 
@@ -156,16 +170,27 @@ static void take_event(struct member *member, const rd_kafka_message_t *event)
     if (about_a_topic && member->consumer->until_idle)
         cause.kind = ERROR_FAILED;
     /* The other topics go on, and this one joins them when it appears. */
-    if (about_a_topic && !member->consumer->until_idle)
-        log_failure(LOG_WARNING, &cause);
-    else
+    if (!about_a_topic || member->consumer->until_idle)
         fail(member, &cause);
+    else if (g_hash_table_add(member->warnings, g_strdup(cause.text)))
+        log_failure(LOG_WARNING, &cause);
+}
+
+static void wait_for_work(const struct member *member)
+{
+    eventfd_read(member->queue_fd, &(eventfd_t){0});
+    if (rd_kafka_queue_length(member->queue) > 0)
+        return;
+    int64_t due_ms = member->probe_ms ? member->probe_ms : offsets_commit_due_ms(member->offsets);
+    int64_t most_ms = clock_ms() < member->nudge_until_ms ? NUDGE_INTERVAL_MS : IDLE_WAIT_MS;
+    struct pollfd watched[] = {{member->queue_fd, POLLIN}, {stop_fd(), POLLIN}};
+    poll(watched, G_N_ELEMENTS(watched), (int)CLAMP(due_ms - clock_ms(), 0, most_ms));
 }
 
 static void gather(struct member *member)
 {
-    for (int wait_ms = POLL_MS; !member->ending && !intake_is_full(member->intake); wait_ms = 0) {
-        rd_kafka_message_t *message = rd_kafka_consumer_poll(member->client, wait_ms);
+    while (!member->ending && !intake_is_full(member->intake)) {
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(member->client, 0);
         if (!message)
             return;
         if (!message->err) {
@@ -186,11 +211,10 @@ static bool ask_a_broker(rd_kafka_t *client, int timeout_ms)
     return true;
 }
 
-/* Before 2.2, librdkafka stops fetching for a second once its queue is full, which caps the rate at
- * one queue a second. Any request wakes its thread sooner. */
+/* Any request ends the fetcher's pause, which would cap the rate at one queue a second. */
 static void nudge_fetcher(struct member *member)
 {
-    if (member->needs_nudging && intake_is_full(member->intake))
+    if (group_fetcher_pauses() && intake_is_full(member->intake))
         member->nudge_until_ms = clock_ms() + 1000;
     if (clock_ms() < member->nudge_until_ms)
         ask_a_broker(member->client, 0);
@@ -207,84 +231,65 @@ static void probe_brokers(struct member *member)
     health_up(member->health);
 }
 
+static bool has_new_login(const struct member *member)
+{
+    return config_revision(member->consumer->config, "kafka") != member->revision;
+}
+
+static bool is_finished(const struct member *member)
+{
+    bool at_end = member->unread && member->unread->cnt == 0;
+    return stop_requested() || (member->consumer->until_idle && at_end);
+}
+
 static void consume(struct member *member)
 {
-    struct error cause;
-    for (int64_t commit_ms = 0; !member->ending;) {
+    while (!member->ending && !is_finished(member) && !has_new_login(member)) {
         health_beat(member->health);
+        wait_for_work(member);
         gather(member);
         nudge_fetcher(member);
-        if (!member->ending &&
-            !(intake_store(member->intake, &cause) && db_check(member->db, &cause)))
-            fail(member, &cause);
-        member->ending |= stop_requested() || (member->consumer->until_idle && member->unread &&
-                                               member->unread->cnt == 0);
-        if (member->ending || clock_ms() >= commit_ms) {
-            intake_commit(member->intake, member->client);
-            commit_ms = clock_ms() + COMMIT_MS;
-        }
+        store_batch(member);
         probe_brokers(member);
     }
+    if (!member->ending)
+        commit_offsets(member);
+    member->ending = true;
 }
 
 static bool join(struct member *member, struct error *err)
 {
-    const struct inbox_config *inbox = &member->consumer->config->inbox;
-    member->needs_nudging = rd_kafka_version() < 0x02020000;
-    /* Small fetches bound the memory, which holds them decompressed. */
-    const char *const defaults[][2] = {
-        {"group.id", inbox->group},
-        {"enable.auto.commit", "false"},
-        {"enable.auto.offset.store", "false"},
-        {"auto.offset.reset", "earliest"},
-        {"isolation.level", "read_committed"},
-        {"session.timeout.ms", "10000"},
-        {"heartbeat.interval.ms", "1000"},
-        {"topic.metadata.refresh.interval.ms", "5000"},
-        {"fetch.max.bytes", "1048576"},
-        {"max.partition.fetch.bytes", "262144"},
-        {"queued.max.messages.kbytes", "8192"},
-        {"queued.min.messages", "16000"},
-        {member->needs_nudging ? NULL : "fetch.queue.backoff.ms", "10"},
-        {NULL, NULL},
-    };
-    rd_kafka_conf_t *conf =
-        kafka_conf_new(member->consumer->config, (const char *const *)defaults, err);
+    const struct config *config = member->consumer->config;
+    member->revision = config_revision(config, "kafka");
+    rd_kafka_conf_t *conf = group_conf_new(config, member->consumer->until_idle, err);
     if (!conf)
         return false;
-    if (member->consumer->until_idle)
-        rd_kafka_conf_set(conf, "enable.partition.eof", "true", NULL, 0);
-    /* A limit that [kafka] raises for the relay would have to fit into one of those fetches. */
-    rd_kafka_conf_set(conf, "message.max.bytes", "1000000", NULL, 0);
     rd_kafka_conf_set_opaque(conf, member);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_trouble);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
-    if (!(member->client = kafka_client_new(RD_KAFKA_CONSUMER, conf, err)))
+    if (!(member->client = group_join(config, conf, err)))
         return false;
-    rd_kafka_poll_set_consumer(member->client);
-
-    rd_kafka_topic_partition_list_t *topics = rd_kafka_topic_partition_list_new(0);
-    for (char **topic = inbox->topics; *topic; topic++)
-        rd_kafka_topic_partition_list_add(topics, *topic, RD_KAFKA_PARTITION_UA);
-    rd_kafka_resp_err_t code = rd_kafka_subscribe(member->client, topics);
-    rd_kafka_topic_partition_list_destroy(topics);
-    return !code || FAIL(err, ERROR_CONFIG, "inbox.topics has a repeat or a broken expression");
+    member->queue = rd_kafka_queue_get_consumer(member->client);
+    member->queue_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    rd_kafka_queue_io_event_enable(member->queue, member->queue_fd, &(eventfd_t){1},
+                                   sizeof(eventfd_t));
+    member->offsets = offsets_new(member->db, member->inbox, member->client);
+    member->intake = intake_new(member->db, member->inbox, member->offsets);
+    member->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return true;
 }
 
-/* Leaving in good order hands the partitions on at once, but is not worth a long wait. */
-static void leave(rd_kafka_t *client)
+static void leave(struct member *member)
 {
-    rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(client);
-    rd_kafka_error_t *error = rd_kafka_consumer_close_queue(client, queue);
-    int64_t end_ms = error ? 0 : clock_ms() + LEAVE_MS;
-    while (!rd_kafka_consumer_closed(client) && clock_ms() < end_ms) {
-        rd_kafka_message_t *unwanted = rd_kafka_consumer_poll(client, 10);
-        g_clear_pointer(&unwanted, rd_kafka_message_destroy);
-    }
-    g_clear_pointer(&error, rd_kafka_error_destroy);
-    rd_kafka_queue_destroy(queue);
-    rd_kafka_destroy_flags(client, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    intake_free(member->intake);
+    offsets_free(member->offsets);
+    rd_kafka_queue_io_event_enable(member->queue, -1, NULL, 0);
+    rd_kafka_queue_destroy(member->queue);
+    close(member->queue_fd);
+    group_leave(member->client, !member->probe_ms);
+    g_clear_pointer(&member->unread, rd_kafka_topic_partition_list_destroy);
+    g_hash_table_unref(member->warnings);
 }
 
 static bool keep_waiting(void *context)
@@ -303,22 +308,20 @@ static bool session(void *context, struct health *health, struct error *err)
     GUARD(inbox_free) struct inbox *inbox = db ? inbox_load(db, consumer->config, err) : NULL;
     if (!inbox)
         return false;
-    struct member member = {
-        .consumer = consumer,
-        .health = health,
-        .db = db,
-        .inbox = inbox,
-        .intake = intake_new(db, inbox),
-        .err = err,
-    };
-    db->keep_waiting = keep_waiting;
-    db->context = &member;
-    member.failed = member.ending = !join(&member, err);
-    consume(&member);
-    intake_free(member.intake);
-    g_clear_pointer(&member.client, leave);
-    g_clear_pointer(&member.unread, rd_kafka_topic_partition_list_destroy);
-    return !member.failed;
+    /* librdkafka reads passwords and certificates only when a client is made. */
+    for (bool finished = false; !finished;) {
+        struct member member = {consumer, health, db, inbox, .err = err};
+        if (!join(&member, err))
+            return false;
+        db->keep_waiting = keep_waiting;
+        db->context = &member;
+        consume(&member);
+        finished = is_finished(&member);
+        leave(&member);
+        if (member.failed)
+            return false;
+    }
+    return true;
 }
 
 bool consumer_run(const struct config *config, bool until_idle, struct error *err)

@@ -1,6 +1,5 @@
 #include "inbox/consume/intake.h"
 
-#include "inbox/consume/offsets.h"
 #include "inbox/store/rejected.h"
 #include "inbox/store/store.h"
 #include "kafka/client.h"
@@ -12,18 +11,17 @@ struct intake {
     GArray *arrivals;
     struct arena arena;
     size_t bytes;
-    rd_kafka_topic_partition_list_t *taken;  /* since the last commit */
-    rd_kafka_topic_partition_list_t *stored; /* the same, up to the last batch; may be NULL */
+    struct offsets *offsets;
 };
 
-struct intake *intake_new(struct db *db, const struct inbox *inbox)
+struct intake *intake_new(struct db *db, const struct inbox *inbox, struct offsets *offsets)
 {
     struct intake *intake = g_new0(struct intake, 1);
     intake->db = db;
     intake->inbox = inbox;
     intake->messages = g_ptr_array_new_with_free_func((GDestroyNotify)rd_kafka_message_destroy);
     intake->arrivals = g_array_new(FALSE, FALSE, sizeof(struct arrival));
-    intake->taken = rd_kafka_topic_partition_list_new(0);
+    intake->offsets = offsets;
     store_report((struct store_counts){0});
     return intake;
 }
@@ -33,8 +31,6 @@ void intake_free(struct intake *intake)
     g_ptr_array_unref(intake->messages);
     g_array_unref(intake->arrivals);
     arena_free(&intake->arena);
-    rd_kafka_topic_partition_list_destroy(intake->taken);
-    g_clear_pointer(&intake->stored, rd_kafka_topic_partition_list_destroy);
     g_free(intake);
 }
 
@@ -45,7 +41,7 @@ void intake_add(struct intake *intake, rd_kafka_message_t *message)
         arrival_of_record(intake->inbox->config, &record, message->offset, &intake->arena);
     g_ptr_array_add(intake->messages, message);
     g_array_append_val(intake->arrivals, arrival);
-    offsets_advance(intake->taken, message);
+    offsets_advance(intake->offsets, message);
     intake->bytes += record.key.size + record.value.size;
     for (size_t i = 0; i < record.header_count; i++)
         intake->bytes += record.headers[i].value.size;
@@ -62,30 +58,18 @@ bool intake_store(struct intake *intake, struct error *err)
         return true;
     struct db *db = intake->db;
     struct store_counts counts;
-    if (!store_begin(db, intake->inbox, intake->arrivals, &intake->arena, &counts, err) ||
+    struct store_batch batch = {intake->arrivals, &intake->arena};
+    if (!store_begin(db, intake->inbox, &batch, &counts, err) ||
         !rejected_keep(db, intake->inbox, intake->arrivals, err) ||
-        !offsets_save(db, intake->inbox, intake->taken, err) || !db_commit(db, err))
+        !offsets_save(intake->offsets, err) || !db_commit(db, err))
         return false;
     store_report(counts);
     rejected_report(intake->arrivals);
 
-    g_clear_pointer(&intake->stored, rd_kafka_topic_partition_list_destroy);
-    intake->stored = rd_kafka_topic_partition_list_copy(intake->taken);
+    offsets_saved(intake->offsets);
     g_ptr_array_set_size(intake->messages, 0);
     g_array_set_size(intake->arrivals, 0);
     arena_reset(&intake->arena);
     intake->bytes = 0;
     return true;
-}
-
-void intake_commit(struct intake *intake, rd_kafka_t *client)
-{
-    if (!intake->stored)
-        return;
-    rd_kafka_commit(client, intake->stored, true);
-    g_clear_pointer(&intake->stored, rd_kafka_topic_partition_list_destroy);
-    if (intake->arrivals->len == 0) {
-        rd_kafka_topic_partition_list_destroy(intake->taken);
-        intake->taken = rd_kafka_topic_partition_list_new(0);
-    }
 }

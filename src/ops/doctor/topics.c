@@ -27,6 +27,20 @@ static bool advise_setting(const struct topic_check *check, const char *name, co
                      check->servers, name, setting, value);
 }
 
+static void check_creation(const struct topic_check *check, const char *name)
+{
+    struct findings *findings = check->doctor->findings;
+    struct error err;
+    if (broker_would_create(check->broker, &check->doctor->config->topics, name,
+                            DESCRIBE_TIMEOUT_MS, &err)) {
+        findings_ok(findings, "topic", "%s does not exist yet, and the relay can create it", name);
+        return;
+    }
+    error_prefix(&err, "%s does not exist, and the relay cannot create it", name);
+    error_hint(&err, "check [topics], and that the relay's Kafka user has the Create permission");
+    findings_add(findings, FINDING_FAILURE, "topic", &err);
+}
+
 static void report_missing(struct topic_check *check, const char *name, bool is_written)
 {
     struct error err;
@@ -35,6 +49,10 @@ static void report_missing(struct topic_check *check, const char *name, bool is_
         error_hint(&err, "a name has up to 249 letters, digits, . _ and -; correct %s",
                    is_written ? "the rows or outbox.topic" : "inbox.topics");
         findings_add(check->doctor->findings, FINDING_FAILURE, "topic", &err);
+        return;
+    }
+    if (is_written && check->doctor->config->topics.create) {
+        check_creation(check, name);
         return;
     }
     if (is_written && check->auto_creates < 0)

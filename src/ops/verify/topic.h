@@ -1,4 +1,4 @@
-/* Reads a topic up to its present end, and learns what Kafka no longer holds of it. */
+/* Reads topics up to their present end, and learns what Kafka no longer holds of them. */
 #pragma once
 
 #include "ops/broker.h"
@@ -13,7 +13,11 @@ struct topic_reach {
 
 typedef void record_fn(void *context, const struct record *record);
 
-/* Leaves out records that are well before `since_us`, unless that is 0. `reach` starts as {0}. */
+/* Reads all of `topics`, a table from names to struct topic_reach, each of which starts as {0}.
+ * Leaves out aborted records, and those that are well before `since_us`, unless that is 0. */
+MUST_CHECK bool topics_read(const struct config *config, GHashTable *topics, int64_t since_us,
+                            record_fn *each, void *context, struct error *err);
+
 MUST_CHECK bool topic_read(const struct broker *broker, const char *name, int64_t since_us,
                            record_fn *each, void *context, struct topic_reach *reach,
                            struct error *err);

@@ -1,15 +1,17 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "kafka/create.h"
 #include "kafka/producer_parts.h"
 
 enum {
     REFRESH_MS = 30000,
+    CREATE_TIMEOUT_MS = 5000,
     /* A broker that creates topics on demand calls a new one missing for a moment. */
     WARN_AFTER_MS = 1000,
 };
 
-void placement_add(struct producer *producer, struct topic *topic, struct message *message)
+void metadata_place(struct producer *producer, struct topic *topic, struct message *message)
 {
     if (topic_add(topic, message))
         return;
@@ -18,7 +20,7 @@ void placement_add(struct producer *producer, struct topic *topic, struct messag
     delivery_refuse(producer, message, &why);
 }
 
-void placement_blame(struct topic *topic, rd_kafka_resp_err_t trouble, int64_t asked_ms)
+void metadata_note_trouble(struct topic *topic, rd_kafka_resp_err_t trouble, int64_t asked_ms)
 {
     if (!topic->trouble) {
         topic->troubled_ms = asked_ms;
@@ -29,38 +31,77 @@ void placement_blame(struct topic *topic, rd_kafka_resp_err_t trouble, int64_t a
     topic->lookup_due_ms = asked_ms + MIN(50 + (asked_ms - topic->troubled_ms) / 2, 1000);
 }
 
+static void create_topic(struct producer *producer, struct topic *topic)
+{
+    if (clock_ms() < topic->create_due_ms)
+        return;
+    topic->create_due_ms = clock_ms() + CREATE_TIMEOUT_MS;
+    struct topic_creation request = {&producer->config->topics, topic->name, CREATE_TIMEOUT_MS};
+    kafka_create_topic(producer->connection.client, &request, producer->connection.events);
+}
+
+void metadata_note_creation(void *context, rd_kafka_event_t *answer)
+{
+    struct producer *producer = context;
+    const char *name = NULL;
+    struct error why;
+    enum creation_result result = kafka_creation_result(answer, &name, &why);
+    if (result == CREATION_DONE)
+        log_info("created topic \"%s\"", name);
+    else if (result == CREATION_UNANSWERED)
+        log_warning("could not create a topic, retrying: %s", why.text);
+    struct topic *topic = name ? g_hash_table_lookup(producer->topics, name) : NULL;
+    if (!topic)
+        return;
+    g_free(topic->create_refusal);
+    topic->create_refusal = result == CREATION_REFUSED ? g_strdup(why.text) : NULL;
+    topic->lookup_due_ms = 0;
+}
+
 static void look_up(struct producer *producer, struct topic *topic)
 {
     if (!topic->handle)
-        topic->handle = rd_kafka_topic_new(producer->link.client, topic->name, NULL);
+        topic->handle = rd_kafka_topic_new(producer->connection.client, topic->name, NULL);
     rd_kafka_resp_err_t trouble = RD_KAFKA_RESP_ERR_NO_ERROR;
     int count = 0;
     int64_t asked_ms = clock_ms();
-    bool answered = link_look_up(&producer->link, topic->handle, &trouble, &count);
+    bool answered = connection_look_up(&producer->connection, topic->handle, &trouble, &count);
     bool known = topic->partition_count > 0 || (answered && !trouble && count > 0);
     topic->lookup_due_ms = clock_ms() + (known ? REFRESH_MS : 100);
-    if (!answered) {
-        /* An outage is no evidence, so the wait for the topic starts again. */
+    bool creates = producer->config->topics.create && !known &&
+                   trouble == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+    if (creates)
+        create_topic(producer, topic);
+    if (!answered || (creates && !topic->create_refusal)) {
+        /* The topic may be there or on its way, so relay.topic_wait starts again. */
         topic->trouble = RD_KAFKA_RESP_ERR_NO_ERROR;
     } else if (!trouble && count > 0) {
         /* Only an acknowledgement shows that it may also be written to. */
         if (topic->trouble != RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED)
             topic->trouble = RD_KAFKA_RESP_ERR_NO_ERROR;
+        g_clear_pointer(&topic->create_refusal, g_free);
+        topic->create_due_ms = 0;
         topic_set_partitions(topic, count);
         for (GList *link; (link = g_queue_pop_head_link(&topic->unplaced));)
-            placement_add(producer, topic, link->data);
+            metadata_place(producer, topic, link->data);
     } else if (!known && (trouble == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
                           trouble == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
                           trouble == RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION)) {
-        placement_blame(topic, trouble, asked_ms);
+        metadata_note_trouble(topic, trouble, asked_ms);
     }
 }
 
 static void describe(const struct topic *topic, struct error *why)
 {
-    if (topic->trouble == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
+    bool missing = topic->trouble == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
+    if (missing && topic->create_refusal) {
+        error_set(why, ERROR_BAD_EVENT, "the topic could not be created: %s",
+                  topic->create_refusal);
+        error_hint(why,
+                   "check [topics], and that the relay's Kafka user has the Create permission");
+    } else if (missing) {
         error_set(why, ERROR_BAD_EVENT, "the topic does not exist");
-        error_hint(why, "create it");
+        error_hint(why, "create it, or set topics.create");
     } else if (topic->trouble == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED) {
         error_set(why, ERROR_BAD_EVENT, "the topic is forbidden: authorization failed");
         error_hint(why, "give the relay's Kafka user the Write permission on it");
@@ -71,7 +112,7 @@ static void describe(const struct topic *topic, struct error *why)
 
 /* Only a record that was already waiting at the last try is refused, as the topic may have been
  * created since. */
-static void judge(struct producer *producer, struct topic *topic)
+static void refuse_if_overdue(struct producer *producer, struct topic *topic)
 {
     int64_t wait_ms = producer->config->relay.topic_wait_ms;
     int64_t waited_ms = topic->checked_ms - topic->troubled_ms;
@@ -91,12 +132,12 @@ static void judge(struct producer *producer, struct topic *topic)
     }
 }
 
-void placement_tend(struct producer *producer, struct topic *topic, int *wait_ms)
+void metadata_refresh(struct producer *producer, struct topic *topic, int *wait_ms)
 {
     if (topic->trouble && topic->unplaced.head)
-        judge(producer, topic);
+        refuse_if_overdue(producer, topic);
     bool waits = topic->unplaced.head != NULL;
-    /* Many topics take turns with the caller's other work. */
+    /* Look-ups block, so after 100 ms of them the other topics wait for the next poll. */
     if (producer->now_ms >= topic->lookup_due_ms && (waits || topic->partition_count > 0) &&
         clock_ms() - producer->now_ms < 100) {
         look_up(producer, topic);
