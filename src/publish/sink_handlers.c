@@ -3,9 +3,9 @@
 #include "publish/sink.h"
 
 #include "base/text.h"
-#include "db/array.h"
 #include "db/sql.h"
 #include "inbox/store/store.h"
+#include "outbox/row_store.h"
 
 enum {
     VISIBLE_RETRY_MS = 5
@@ -14,7 +14,6 @@ enum {
 struct handlers_sink {
     struct sink sink;
     struct sink_listener listener;
-    const struct outbox *outbox;
     struct db *db;
     struct inbox *inbox;
     GQueue batches; /* of struct batch, oldest first */
@@ -23,6 +22,7 @@ struct handlers_sink {
 
 struct batch {
     GArray *arrivals, *tickets;
+    GPtrArray *outboxes; /* the one that each arrival came from */
     struct arena arena;
     size_t bytes;
     GString *xids; /* a SQL array */
@@ -34,6 +34,7 @@ static struct batch *batch_new(void)
     struct batch *batch = g_new0(struct batch, 1);
     batch->arrivals = g_array_new(FALSE, FALSE, sizeof(struct arrival));
     batch->tickets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    batch->outboxes = g_ptr_array_new();
     batch->xids = g_string_new("{}");
     return batch;
 }
@@ -43,6 +44,7 @@ static void batch_free(void *pointer)
     struct batch *batch = pointer;
     g_array_unref(batch->arrivals);
     g_array_unref(batch->tickets);
+    g_ptr_array_unref(batch->outboxes);
     arena_free(&batch->arena);
     g_string_free(batch->xids, TRUE);
     g_free(batch);
@@ -58,6 +60,7 @@ static void send_event(struct sink *sink, uint64_t ticket, const struct event *e
     struct arrival arrival = arrival_of_event(event, &batch->arena);
     g_array_append_val(batch->arrivals, arrival);
     g_array_append_val(batch->tickets, ticket);
+    g_ptr_array_add(batch->outboxes, (void *)event->outbox);
     batch->bytes += event->payload.size;
     if (event->origin.xid && event->origin.xid != batch->last_xid) {
         batch->last_xid = event->origin.xid;
@@ -83,24 +86,58 @@ static bool check_visible(struct db *db, const struct batch *batch, bool *visibl
     return running != NULL;
 }
 
-/* No handler runs for a repeat of a processed event, so nothing else would mark its row. */
+/* Marks the rows of the batch's events at `places`, a run of one outbox at a time. */
+static bool mark_rows(struct db *db, const struct batch *batch, const GArray *places,
+                      enum mark mark, struct error *err)
+{
+    for (guint i = 0; i < places->len;) {
+        const struct outbox *outbox = batch->outboxes->pdata[g_array_index(places, guint, i)];
+        g_autoptr(GString) ids = g_string_new("{}");
+        for (; i < places->len; i++) {
+            guint place = g_array_index(places, guint, i);
+            if (batch->outboxes->pdata[place] != outbox)
+                break;
+            sql_array_add(ids, g_array_index(batch->arrivals, struct arrival, place).event.id);
+        }
+        if (!row_store_mark(db, outbox, mark, ids->str, err))
+            return false;
+    }
+    return true;
+}
+
+static int by_outbox(const void *left, const void *right, void *outboxes)
+{
+    const struct outbox *const *all = outboxes;
+    return (int)all[*(const guint *)left]->index - (int)all[*(const guint *)right]->index;
+}
+
+/* No handler runs for a repeat of a finished event, so nothing else would mark its row. */
 static bool settle_repeats(const struct handlers_sink *self, const struct batch *batch,
                            struct error *err)
 {
-    g_autoptr(GString) tokens = array_new(TYPE_UUID);
-    for (guint i = 0; i < batch->arrivals->len; i++)
-        array_add_uuid(tokens, g_array_index(batch->arrivals, struct arrival, i).token);
-    g_autofree char *sql = g_strdup_printf(
-        "SELECT place FROM unnest($1::uuid[]) WITH ORDINALITY batch(token, place)"
-        " WHERE (SELECT is_processed AND dead_at IS NULL FROM %s WHERE idempotent_token = token)",
-        self->inbox->name);
-    g_autoptr(PGresult) rows = array_query(self->db, sql, &tokens, 1, err);
-    g_autoptr(GString) ids = g_string_new("{}");
-    for (int row = 0; rows && row < PQntuples(rows); row++)
-        sql_array_add(
-            ids,
-            g_array_index(batch->arrivals, struct arrival, db_number(rows, row, 0) - 1).event.id);
-    return rows && outbox_settle_sent(self->db, self->outbox, ids, err);
+    g_autofree enum store_state *states = store_states(self->db, self->inbox, batch->arrivals, err);
+    if (!states)
+        return false;
+    static const enum store_state finished[MARK_COUNT] = {
+        [MARK_SENT] = STORE_DONE, [MARK_FAILED] = STORE_DEAD, [MARK_SKIPPED] = STORE_SKIPPED};
+    for (enum mark mark = 0; mark < MARK_COUNT; mark++) {
+        g_autoptr(GArray) places = g_array_new(FALSE, FALSE, sizeof(guint));
+        for (guint i = 0; i < batch->arrivals->len; i++) {
+            if (states[i] == finished[mark])
+                g_array_append_val(places, i);
+        }
+        g_array_sort_with_data(places, by_outbox, batch->outboxes->pdata);
+        if (!mark_rows(self->db, batch, places, mark, err))
+            return false;
+    }
+    return true;
+}
+
+static bool store(const struct handlers_sink *self, struct batch *batch,
+                  struct store_counts *counts, struct error *err)
+{
+    struct store_batch request = {batch->arrivals, &batch->arena, self->listener.is_retry};
+    return store_begin(self->db, self->inbox, &request, counts, err);
 }
 
 /* Stores the batch again, this time without what follows its first refusal. */
@@ -112,27 +149,35 @@ static bool halt_at_refusal(struct handlers_sink *self, struct batch *batch,
         first++;
     g_array_set_size(batch->arrivals, first + 1);
     self->halted = true;
-    return db_exec(self->db, err, "ROLLBACK") &&
-           store_begin(self->db, self->inbox, batch->arrivals, &batch->arena, counts, err);
+    return store(self, batch, counts, err);
 }
 
-static bool store_batch(struct handlers_sink *self, struct batch *batch, struct error *err)
+static void report(const struct handlers_sink *self, const struct arrival *arrival, uint64_t ticket)
+{
+    struct error why;
+    if (arrival->refusal) {
+        error_set(&why, ERROR_BAD_EVENT, "the inbox cannot hold it: %s", arrival->cause);
+        error_withhold(&why, "the inbox cannot hold it: %s", arrival->refusal);
+    }
+    self->listener.done(self->listener.context, ticket, arrival->refusal ? &why : NULL);
+}
+
+static bool commit_batch(struct handlers_sink *self, struct batch *batch, struct error *err)
 {
     struct store_counts counts;
-    if (!store_begin(self->db, self->inbox, batch->arrivals, &batch->arena, &counts, err) ||
-        (counts.refused > 0 && self->listener.stops_at_refusal &&
-         !halt_at_refusal(self, batch, &counts, err)) ||
-        (counts.repeated > 0 && !settle_repeats(self, batch, err)) || !db_commit(self->db, err))
+    if (!store(self, batch, &counts, err))
+        return false;
+    if (counts.refused > 0 && self->listener.stops_at_refusal &&
+        !halt_at_refusal(self, batch, &counts, err))
+        return false;
+    if (counts.repeated > 0 && !settle_repeats(self, batch, err))
+        return false;
+    if (!db_commit(self->db, err))
         return false;
     store_report(counts);
-    for (guint i = 0; i < batch->arrivals->len; i++) {
-        const char *refusal = g_array_index(batch->arrivals, struct arrival, i).refusal;
-        struct error why;
-        if (refusal)
-            error_set(&why, ERROR_BAD_EVENT, "the inbox cannot hold it: %s", refusal);
-        self->listener.done(self->listener.context, g_array_index(batch->tickets, uint64_t, i),
-                            refusal ? &why : NULL);
-    }
+    for (guint i = 0; i < batch->arrivals->len; i++)
+        report(self, &g_array_index(batch->arrivals, struct arrival, i),
+               g_array_index(batch->tickets, uint64_t, i));
     return true;
 }
 
@@ -150,7 +195,7 @@ static bool poll_sink(struct sink *sink, int *wait_ms, struct error *err)
         return true;
     }
     g_queue_pop_head(&self->batches);
-    bool ok = store_batch(self, batch, err);
+    bool ok = commit_batch(self, batch, err);
     batch_free(batch);
     *wait_ms = 0;
     return ok;
@@ -165,19 +210,30 @@ static void close_sink(struct sink *sink)
     g_free(self);
 }
 
-struct sink *sink_open_handlers(const struct outbox *outbox, struct sink_listener listener,
+struct sink *sink_handlers_open(const struct config *config, struct sink_listener listener,
+                                struct error *err);
+
+struct sink *sink_handlers_open(const struct config *config, struct sink_listener listener,
                                 struct error *err)
 {
-    GUARD(db_close) struct db *db = db_open(outbox->config, DB_POOLED, err);
-    struct inbox *inbox = db ? inbox_load(db, outbox->config, err) : NULL;
+    GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
+    struct inbox *inbox = db ? inbox_load(db, config, err) : NULL;
     if (!inbox)
         return NULL;
     struct handlers_sink *self = g_new0(struct handlers_sink, 1);
     self->sink =
         (struct sink){.send = send_event, .poll = poll_sink, .close = close_sink, .fd = -1};
     self->listener = listener;
-    self->outbox = outbox;
     self->db = g_steal_pointer(&db);
     self->inbox = inbox;
     return &self->sink;
+}
+
+struct sink *sink_open_handlers(const struct outbox *outbox, struct sink_listener listener,
+                                struct error *err);
+
+struct sink *sink_open_handlers(const struct outbox *outbox, struct sink_listener listener,
+                                struct error *err)
+{
+    return sink_handlers_open(outbox->config, listener, err);
 }

@@ -1,6 +1,7 @@
 #include "inbox/store/arrival.h"
 
 #include "format/format.h"
+#include "inbox/consume/fingerprint.h"
 
 #include <inttypes.h>
 
@@ -26,13 +27,28 @@ static void make_token(struct arrival *arrival)
     uuid_generate_sha1(arrival->token, token_namespace, name->str, name->len);
 }
 
+void arrival_derive_token(struct arrival *arrival)
+{
+    const struct received *event = &arrival->event;
+    struct fingerprint parts[] = {
+        fingerprint_of(event->payload),
+        fingerprint_of(arrival_has_no_id(arrival) ? (struct slice){0} : event->type),
+        fingerprint_of(arrival->source_identifies ? event->source : (struct slice){0}),
+    };
+    uuid_t known;
+    uuid_copy(known, arrival->token);
+    uuid_generate_sha1(arrival->token, known, (const char *)parts, sizeof parts);
+    arrival->token_is_derived = true;
+}
+
 static struct slice choose_type(const struct inbox_config *config, const struct arrival *arrival)
 {
     const char *header = config->type_header;
     struct record read = {.headers = arrival->event.headers,
                           .header_count = arrival->event.header_count};
     struct slice named = header ? record_header(&read, header) : (struct slice){0};
-    struct slice decoded = config->format == FORMAT_PLAIN ? (struct slice){0} : arrival->event.type;
+    struct slice decoded =
+        format_get(config->format)->type_is_header ? (struct slice){0} : arrival->event.type;
     bool prefers_header = g_strcmp0(header, "type") != 0;
     if (named.size > 0 && (prefers_header || decoded.size == 0))
         return named;
@@ -49,10 +65,11 @@ struct arrival arrival_of_record(const struct config *config, const struct recor
                   .header_count = record->header_count},
         .record = *record,
         .offset = offset,
+        .source_identifies = format_get(config->inbox.format)->source_identifies,
     };
     struct error err;
     if (!format_get(config->inbox.format)->decode(config, record, &arrival.event, arena, &err))
-        arrival.refusal = arena_copy(arena, slice_of(err.text)).data;
+        arrival.refusal = arrival.cause = arena_copy(arena, slice_of(err.text)).data;
     arrival.event.type = choose_type(&config->inbox, &arrival);
     make_token(&arrival);
     return arrival;

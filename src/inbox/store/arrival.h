@@ -10,10 +10,14 @@
 /* It borrows its bytes. */
 struct arrival {
     uuid_t token;
-    struct received event; /* its type is never NULL */
-    struct record record;  /* as it came; from an outbox only the topic, and partition -1 */
-    int64_t offset;        /* -1 from an outbox */
-    const char *refusal;   /* why the table cannot hold it, or NULL */
+    struct received event;  /* its type is never NULL */
+    struct record record;   /* as it came; from an outbox only the topic, and partition -1 */
+    int64_t offset;         /* -1 from an outbox */
+    bool source_identifies; /* the same id from another source is another event */
+    bool token_is_derived;
+    /* Why the table cannot hold it, or NULL. The first may quote the event, so only the second is
+     * for the log. */
+    const char *refusal, *cause;
 };
 
 /* Reads a record as inbox.format says. One that does not fit the format gets a refusal. */
@@ -21,3 +25,11 @@ struct arrival arrival_of_record(const struct config *config, const struct recor
                                  int64_t offset, struct arena *arena);
 /* Copies an outbox's event into the arena. */
 struct arrival arrival_of_event(const struct event *event, struct arena *arena);
+
+static inline bool arrival_has_no_id(const struct arrival *arrival)
+{
+    return arrival->event.id.size == 0;
+}
+
+/* Replaces the token, which another event has, with one made from it and this event's content. */
+void arrival_derive_token(struct arrival *arrival);

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "db/array.h"
+#include "inbox/consume/reused_ids.h"
 
 enum {
     TOKENS,
@@ -55,17 +56,15 @@ static bool has_column(struct header header, const struct received *event)
 
 static struct slice headers_as_json(struct store *store, const struct received *event)
 {
-    GString *json = g_string_assign(store->json, "{");
+    GString *json = g_string_truncate(store->json, 0);
+    json_open(json, NULL, '{');
     for (size_t i = 0; i < event->header_count; i++) {
         if (has_column(event->headers[i], event))
             continue;
-        if (json->len > 1)
-            g_string_append_c(json, ',');
-        json_append_string(json, as_text(store, event->headers[i].name));
-        g_string_append_c(json, ':');
-        json_append_string(json, as_text(store, event->headers[i].value));
+        json_put_name(json, as_text(store, event->headers[i].name));
+        json_put_slice(json, NULL, as_text(store, event->headers[i].value));
     }
-    g_string_append_c(json, '}');
+    json_close(json, '}');
     return (struct slice){json->str, json->len};
 }
 
@@ -117,11 +116,13 @@ static bool insert(struct store *store, const struct arrival *arrivals, size_t c
     return result != NULL;
 }
 
-/* A missing value is left out: it means a column that walpost does not fill, for every event. */
+/* These are bad data, a constraint, a limit, and what a trigger raises, also under a code of its
+ * own. A missing value is left out: it means a column that walpost does not fill, for every event.
+ */
 static bool is_about_a_row(const struct error *err)
 {
     return strcmp(err->sqlstate, "23502") != 0 &&
-           g_regex_match_simple("^(22|23|54|P0)", err->sqlstate, 0, 0);
+           g_regex_match_simple("^(22|23|4[45]|54|P0|[6-9I-OQ-VYZ])", err->sqlstate, 0, 0);
 }
 
 /* The table refuses some of these, by a type, a constraint or a trigger. Halving finds which. */
@@ -134,65 +135,130 @@ static bool insert_by_halves(struct store *store, struct arrival *arrivals, size
         return db_exec(store->db, err, "RELEASE part");
     if (!is_about_a_row(err))
         return false;
+    if (count == 1) {
+        arrivals->refusal = arena_copy(store->arena, slice_of(error_text_for_event(err))).data;
+        arrivals->cause = arena_copy(store->arena, slice_of(err->text)).data;
+    }
+    if (!db_exec(store->db, err, "ROLLBACK TO part; RELEASE part"))
+        return false;
     if (count == 1)
-        arrivals->refusal = arena_copy(store->arena, slice_of(err->text)).data;
-    return db_exec(store->db, err, "ROLLBACK TO part; RELEASE part") &&
-           (count == 1 || (insert_by_halves(store, arrivals, count / 2, err) &&
-                           insert_by_halves(store, arrivals + count / 2, count - count / 2, err)));
+        return true;
+    return insert_by_halves(store, arrivals, count / 2, err) &&
+           insert_by_halves(store, arrivals + count / 2, count - count / 2, err);
 }
 
-static bool insert_all(struct store *store, struct arrival *arrivals, size_t count,
-                       struct error *err)
+/* Ends the transaction, if one is open, and starts one in which the table's triggers can run. */
+static bool start_again(struct store *store, struct error *err)
 {
-    if (!db_begin(store->db, err))
+    store->stored = 0;
+    if (!db_rollback(store->db))
+        return FAIL(err, ERROR_TRANSIENT, "lost the connection to PostgreSQL");
+    return db_begin(store->db, err) && db_use_application_path(store->db, err);
+}
+
+static bool insert_all(struct store *store, const GArray *batch, struct error *err)
+{
+    struct arrival *arrivals = (struct arrival *)batch->data;
+    if (!start_again(store, err))
         return false;
-    return insert(store, arrivals, count, err) ||
-           (is_about_a_row(err) && db_rollback(store->db) && db_begin(store->db, err) &&
-            insert_by_halves(store, arrivals, count, err));
+    if (!insert(store, arrivals, batch->len, err)) {
+        if (!is_about_a_row(err) || !start_again(store, err) ||
+            !insert_by_halves(store, arrivals, batch->len, err))
+            return false;
+    }
+    return db_use_own_path(store->db, err);
+}
+
+static int64_t count_refused(const GArray *arrivals)
+{
+    int64_t refused = 0;
+    for (guint i = 0; i < arrivals->len; i++)
+        refused += g_array_index(arrivals, struct arrival, i).refusal != NULL;
+    return refused;
+}
+
+static bool store_all(struct store *store, const struct inbox *inbox,
+                      const struct store_batch *batch, struct error *err)
+{
+    if (!insert_all(store, batch->arrivals, err))
+        return false;
+    bool has_known_ids = store->stored + count_refused(batch->arrivals) < batch->arrivals->len;
+    bool must_insert_again = false;
+    if (has_known_ids && !reused_ids_find(store->db, inbox, batch, &must_insert_again, err))
+        return false;
+    /* All of it, so that the events with derived tokens keep their places in the order. */
+    if (must_insert_again && !insert_all(store, batch->arrivals, err))
+        return false;
+    return store->stored == 0 || inbox_notify(store->db, inbox, err);
 }
 
 static char *insert_statement(const struct inbox *inbox)
 {
-    /* A tombstone's empty payload is no JSON, so a JSON column gets null. */
-    bool is_json = g_str_has_prefix(inbox->payload_type, "json");
     return g_strdup_printf(
         "INSERT INTO %s (idempotent_token, type, payload, topic, key, event_id, source, headers,"
         " kafka_partition, kafka_offset, is_processed, received_at)"
-        " SELECT a, b, %s::%s, d, e, f, g, h::jsonb, i, j, false, now()"
-        " FROM (SELECT unnest($1::uuid[]) a, unnest($2::text[]) b, unnest($3::text[]) c,"
-        " unnest($4::text[]) d, unnest($5::text[]) e, unnest($6::text[]) f, unnest($7::text[]) g,"
-        " unnest($8::text[]) h, unnest($9::bigint[]) i, unnest($10::bigint[]) j) batch"
+        " SELECT a, b, %s::%s, d, e, f, g, h::jsonb, i, j, false, pg_catalog.now()"
+        " FROM (SELECT pg_catalog.unnest($1::uuid[]) a, pg_catalog.unnest($2::text[]) b, "
+        "pg_catalog.unnest($3::text[]) c,"
+        " pg_catalog.unnest($4::text[]) d, pg_catalog.unnest($5::text[]) e, "
+        "pg_catalog.unnest($6::text[]) f, pg_catalog.unnest($7::text[]) g,"
+        " pg_catalog.unnest($8::text[]) h, pg_catalog.unnest($9::bigint[]) i, "
+        "pg_catalog.unnest($10::bigint[]) j) batch"
         " ON CONFLICT (idempotent_token) DO NOTHING",
-        inbox->name, is_json ? "coalesce(nullif(c, ''), 'null')" : "c", inbox->payload_type);
+        inbox->name, store_holds_json(inbox) ? "coalesce(nullif(c, ''), 'null')" : "c",
+        inbox->payload_type);
 }
 
-bool store_begin(struct db *db, const struct inbox *inbox, GArray *arrivals, struct arena *arena,
+bool store_begin(struct db *db, const struct inbox *inbox, const struct store_batch *batch,
                  struct store_counts *counts, struct error *err)
 {
+    const GArray *arrivals = batch->arrivals;
     struct arrival *all = (struct arrival *)arrivals->data;
     /* A varchar's modifier is its length plus four. */
     const struct column *type = &inbox->table->columns[table_find_column(inbox->table, "type")];
     for (guint i = 0; i < arrivals->len; i++) {
         if (!all[i].refusal)
-            all[i].refusal = find_fault(&all[i].event, type->type_modifier - 4);
+            all[i].refusal = all[i].cause = find_fault(&all[i].event, type->type_modifier - 4);
     }
 
     g_autofree char *sql = insert_statement(inbox);
     g_autoptr(GString) hex = g_string_new(NULL);
     g_autoptr(GString) json = g_string_new(NULL);
-    struct store store = {.db = db, .arena = arena, .sql = sql, .hex = hex, .json = json};
+    struct store store = {.db = db, .arena = batch->arena, .sql = sql, .hex = hex, .json = json};
     for (int i = 0; i < COLUMN_COUNT; i++)
         store.columns[i] = g_string_new(NULL);
-    bool ok = insert_all(&store, all, arrivals->len, err) &&
-              (store.stored == 0 || inbox_notify(db, inbox, err));
+    bool ok = store_all(&store, inbox, batch, err);
     for (int i = 0; i < COLUMN_COUNT; i++)
         g_string_free(store.columns[i], TRUE);
 
-    *counts = (struct store_counts){.stored = store.stored};
+    if (!ok)
+        return FAIL_PREFIX(err, "could not store events in %s", inbox->name);
+
+    int64_t refused = count_refused(arrivals);
+    *counts = (struct store_counts){store.stored, arrivals->len - store.stored - refused, refused};
+    return true;
+}
+
+enum store_state *store_states(struct db *db, const struct inbox *inbox, const GArray *arrivals,
+                               struct error *err)
+{
+    g_autoptr(GString) tokens = array_new(TYPE_UUID);
     for (guint i = 0; i < arrivals->len; i++)
-        counts->refused += all[i].refusal != NULL;
-    counts->repeated = arrivals->len - counts->stored - counts->refused;
-    return ok || FAIL_PREFIX(err, "could not store events in %s", inbox->name);
+        array_add_uuid(tokens, g_array_index(arrivals, struct arrival, i).token);
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT (SELECT CASE WHEN " INBOX_IS_DEAD " THEN %d WHEN dead_at IS NOT NULL THEN %d"
+        " WHEN is_processed THEN %d END FROM %s i WHERE i.idempotent_token = batch.token)"
+        " FROM unnest($1::uuid[]) WITH ORDINALITY batch(token, place) ORDER BY place",
+        STORE_DEAD, STORE_OTHER, STORE_DONE, inbox->name);
+    g_autoptr(PGresult) rows = array_query(db, sql, &tokens, 1, err);
+    if (!rows)
+        return NULL;
+    enum store_state *states = g_new0(enum store_state, arrivals->len + 1);
+    for (guint i = 0; i < arrivals->len; i++) {
+        if (!g_array_index(arrivals, struct arrival, i).refusal)
+            states[i] = (enum store_state)db_number(rows, (int)i, 0);
+    }
+    return states;
 }
 
 static void count(const char *outcome, int64_t amount)

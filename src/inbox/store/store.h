@@ -13,10 +13,35 @@ struct store_counts {
     int64_t stored, repeated, refused;
 };
 
-/* Begins a transaction, stores the array of struct arrival and wakes the processors; the caller
- * commits. An event that the table cannot hold is left out and given a refusal, in `arena`. */
-MUST_CHECK bool store_begin(struct db *db, const struct inbox *inbox, GArray *arrivals,
-                            struct arena *arena, struct store_counts *counts, struct error *err);
+struct store_batch {
+    GArray *arrivals;    /* of struct arrival */
+    struct arena *arena; /* for their refusals */
+    /* They are dead letters, so one whose id another event has is stored under a derived token. */
+    bool is_retry;
+};
+
+/* Begins a transaction, stores the batch and wakes the processors; the caller commits. An event
+ * that the table cannot hold, or whose id another event has, is left out and given a refusal. */
+MUST_CHECK bool store_begin(struct db *db, const struct inbox *inbox,
+                            const struct store_batch *batch, struct store_counts *counts,
+                            struct error *err);
+
+enum store_state {
+    STORE_OTHER, /* refused, pending or discarded */
+    STORE_DONE,
+    STORE_SKIPPED,
+    STORE_DEAD,
+};
+
+/* A new array with the state of each arrival's row, in the transaction of store_begin(). */
+enum store_state *store_states(struct db *db, const struct inbox *inbox, const GArray *arrivals,
+                               struct error *err);
+
+/* Whether the payload column is json or jsonb. An empty payload is stored there as JSON's null. */
+static inline bool store_holds_json(const struct inbox *inbox)
+{
+    return g_str_has_prefix(inbox->payload_type, "json");
+}
 
 /* Adds to the metrics, once the transaction has committed. */
 void store_report(struct store_counts counts);
