@@ -19,7 +19,7 @@ static void address(const char *template, struct fields *fields)
     g_autoptr(GString) header = g_string_new(NULL);
     g_autoptr(GPtrArray) addresses = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) mailboxes = mailboxes_compile(template, &err);
-    if (!mailboxes || !mailboxes_render(mailboxes, fields, header, addresses, &err))
+    if (!mailboxes || !mailboxes_render(mailboxes, true, fields, header, addresses, &err))
         return;
     g_assert(addresses->len <= mailboxes->len);
     for (guint i = 0; i < addresses->len; i++)
@@ -32,9 +32,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!pieces)
         return 0;
     struct slice payload = slice_of(pieces[1]);
-    FIELDS_GUARD struct fields fields = {
+    struct fields fields = {
         .id = slice_of("1"), .type = slice_of("T"), .key = payload, .payload = payload};
-    for (enum escape escape = ESCAPE_NONE; escape <= ESCAPE_MARKUP; escape++)
+    for (enum escape escape = ESCAPE_NONE; escape <= ESCAPE_CALENDAR; escape++)
         fill(pieces[0], escape, &fields);
     address(pieces[0], &fields);
     return 0;

@@ -7,8 +7,8 @@ static const struct handler_config usual = {
 
 static struct mail *build(struct handler_config config, const char *payload, struct error *err)
 {
-    FIELDS_GUARD struct fields fields = {.id = slice_of("e1"), .payload = slice_of(payload)};
-    GUARD(mail_form_free) struct mail_form *form = mail_form_new(&config, err);
+    struct fields fields = {.id = slice_of("e1"), .payload = slice_of(payload)};
+    GUARD(mail_form_free) struct mail_form *form = mail_form_new(&config, NULL, err);
     return form ? mail_build(form, &fields, 1700000000, err) : NULL;
 }
 
@@ -29,19 +29,19 @@ static void test_whole_message(void **state G_GNUC_UNUSED)
     struct error err;
     GUARD(mail_free)
     struct mail *mail = build(config, "{\"name\": \"Zoë\", \"to\": \"z@bücher.example\"}", &err);
-    assert_string_equal(mail->text->str,
-                        "From: \"Desk, North\" <desk@example.com>\r\n"
-                        "To: =?UTF-8?B?Wm/Dqw==?=\r\n <z@xn--bcher-kva.example>,\r\n"
-                        " log@example.com\r\n"
-                        "Reply-To: help@example.com\r\n"
-                        "Subject: =?UTF-8?B?Rm9yIFpvw6s=?=\r\n"
-                        "Date: Tue, 14 Nov 2023 22:13:20 +0000\r\n"
-                        "Message-ID: <e1@example.com>\r\n"
-                        "Auto-Submitted: auto-generated\r\n"
-                        "MIME-Version: 1.0\r\n"
-                        "Content-Type: text/plain; charset=UTF-8\r\n"
-                        "Content-Transfer-Encoding: quoted-printable\r\n\r\n"
-                        "Hi Zo=C3=AB=20\r\n=2E\r\n1=3D1\r\n");
+    g_autoptr(GString) text = mail_single_part(mail);
+    assert_string_equal(text->str, "From: \"Desk, North\" <desk@example.com>\r\n"
+                                   "To: =?UTF-8?B?Wm/Dqw==?=\r\n <z@xn--bcher-kva.example>,\r\n"
+                                   " log@example.com\r\n"
+                                   "Reply-To: help@example.com\r\n"
+                                   "Subject: =?UTF-8?B?Rm9yIFpvw6s=?=\r\n"
+                                   "Date: Tue, 14 Nov 2023 22:13:20 +0000\r\n"
+                                   "Message-ID: <e1@example.com>\r\n"
+                                   "Auto-Submitted: auto-generated\r\n"
+                                   "MIME-Version: 1.0\r\n"
+                                   "Content-Type: text/plain; charset=UTF-8\r\n"
+                                   "Content-Transfer-Encoding: quoted-printable\r\n\r\n"
+                                   "Hi Zo=C3=AB=20\r\n=2E\r\n1=3D1\r\n");
     assert_int_equal(mail->recipients->len, 2);
     assert_string_equal(mail->recipients->pdata[0], "z@xn--bcher-kva.example");
 }
@@ -112,9 +112,10 @@ static void test_any_text_keeps_the_shape_of_the_message(void **state G_GNUC_UNU
         struct error err;
         GUARD(mail_free) struct mail *mail = build(config, text, &err);
         assert_int_equal(mail->recipients->len, 1);
-        assert_true(g_str_is_ascii(mail->text->str));
+        g_autoptr(GString) whole = mail_single_part(mail);
+        assert_true(g_str_is_ascii(whole->str));
 
-        g_auto(GStrv) lines = g_strsplit(mail->text->str, "\r\n", -1);
+        g_auto(GStrv) lines = g_strsplit(whole->str, "\r\n", -1);
         int headers = 0;
         for (char **line = lines; **line; line++)
             headers += **line != ' ';

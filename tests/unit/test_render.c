@@ -8,11 +8,11 @@ static const char order[] =
 /* The rendered text, or NULL. */
 static char *fill(const char *text, enum escape escape, const char *payload, struct error *err)
 {
-    FIELDS_GUARD struct fields fields = {.id = slice_of("e1"),
-                                         .type = slice_of("Placed"),
-                                         .topic = slice_of("orders"),
-                                         .payload = slice_of(payload),
-                                         .headers = slice_of("{\"x.tenant\": \"acme\"}")};
+    struct fields fields = {.id = slice_of("e1"),
+                            .type = slice_of("Placed"),
+                            .topic = slice_of("orders"),
+                            .payload = slice_of(payload),
+                            .headers = slice_of("{\"x.tenant\": \"acme\"}")};
     struct template_part *parts = render_compile(text, escape, err);
     GString *out = g_string_new(NULL);
     bool ok = parts && render(parts, escape, &fields, out, err);

@@ -6,7 +6,7 @@ static struct webhook_request *build(struct handler_config config, const char *p
                                      struct error *err)
 {
     config.url = config.url ? config.url : "http://localhost/hooks";
-    FIELDS_GUARD struct fields fields = {.id = slice_of("e1"), .payload = slice_of(payload)};
+    struct fields fields = {.id = slice_of("e1"), .payload = slice_of(payload)};
     GUARD(webhook_free) struct webhook *webhook = webhook_new(&config, err);
     return webhook ? webhook_build(webhook, &fields, 1700000000, err) : NULL;
 }

@@ -1,6 +1,7 @@
 #include "inbox/handlers/endpoint.h"
 
 #include "base/text.h"
+#include "config/rotation.h"
 #include "inbox/handlers/message/render.h"
 
 #include <pthread.h>
@@ -32,15 +33,14 @@ static bool is_url(const char *text)
 }
 
 /* A URL may hold a token, so no message quotes it. */
-static bool check_connection(const struct handler_config *handler, struct error *err)
+static bool check_connection(const struct endpoint *endpoint, struct error *err)
 {
-    const struct handler_kind *kind = handler_kind_of(handler);
+    const struct handler_config *handler = endpoint->handler;
+    const struct handler_kind *kind = endpoint->kind;
     bool is_secure = has_scheme(handler->url, kind->secure_scheme);
     if (!is_secure && !has_scheme(handler->url, kind->plain_scheme))
         return FAIL(err, ERROR_CONFIG, "url starts with neither %s:// nor %s://",
                     kind->plain_scheme, kind->secure_scheme);
-    if (handler->kind == HANDLER_SMTP && strchr(handler->url, '{'))
-        return FAIL(err, ERROR_CONFIG, "the url of a mail server cannot hold a field");
     if (!is_url(handler->url)) {
         error_set(err, ERROR_CONFIG, "url is not a valid URL");
         return FAIL_HINT(err, "check its host and port, write a space as %%20, and put a login in "
@@ -48,8 +48,13 @@ static bool check_connection(const struct handler_config *handler, struct error 
     }
     if (is_secure && handler->starttls == STARTTLS_OFF)
         return FAIL(err, ERROR_CONFIG, "starttls = off needs an smtp:// url");
+    const char *login_url = endpoint->oauth ? oauth_url(endpoint->oauth) : "";
+    bool login_is_secure = has_scheme(login_url, "https");
+    if (endpoint->oauth &&
+        (!is_url(login_url) || !(login_is_secure || has_scheme(login_url, "http"))))
+        return FAIL(err, ERROR_CONFIG, "oauth_url is not a valid http:// or https:// URL");
     bool uses_tls =
-        is_secure || (handler->kind == HANDLER_SMTP && handler->starttls != STARTTLS_OFF);
+        is_secure || login_is_secure || (kind->has_starttls && handler->starttls != STARTTLS_OFF);
     if (handler->ca && !uses_tls)
         return FAIL(err, ERROR_CONFIG, "ca is set, but the connection does not use TLS");
     if (handler->ca && !strstr(handler->ca, "CERTIFICATE-----")) {
@@ -59,25 +64,59 @@ static bool check_connection(const struct handler_config *handler, struct error 
     return true;
 }
 
-void *endpoint_open(const struct handler_config *handler, struct error *err)
+static bool open_parts(struct endpoint *endpoint, const struct config *config, struct error *err)
+{
+    const struct handler_config *handler = endpoint->handler;
+    g_autofree char *file = config->path ? g_canonicalize_filename(config->path, NULL) : NULL;
+    g_autofree char *folder = file ? g_path_get_dirname(file) : NULL;
+    if (!(endpoint->state = endpoint->kind->open(handler, folder, err)))
+        return false;
+    if (oauth_is_configured(handler) && !(endpoint->oauth = oauth_new(handler, err)))
+        return false;
+    return check_connection(endpoint, err);
+}
+
+struct endpoint *endpoint_open(const struct config *config, const struct handler_config *handler,
+                               struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libcurl);
-    void *state = handler_kind_of(handler)->open(handler, err);
-    if (state && check_connection(handler, err))
-        return state;
-    if (state)
-        handler_kind_of(handler)->close(state);
+    GUARD(endpoint_unref) struct endpoint *endpoint = g_atomic_rc_box_new0(struct endpoint);
+    endpoint->handler = handler;
+    endpoint->kind = handler_kind_of(handler);
+    if (open_parts(endpoint, config, err))
+        return g_steal_pointer(&endpoint);
     error_prefix(err, "[" HANDLER_PREFIX "%s]", handler->name);
     return NULL;
 }
 
-static long starttls_level(const struct handler_config *handler)
+struct endpoint *endpoint_reopen(const struct config *config, const char *name, struct error *err)
 {
-    bool logs_in = handler->username || strchr(handler->url, '@');
-    if (handler->starttls == STARTTLS_OFF)
-        return CURLUSESSL_NONE;
-    return handler->starttls == STARTTLS_REQUIRED || logs_in ? CURLUSESSL_ALL : CURLUSESSL_TRY;
+    GUARD(config_free) struct config *reread = config_reread(config, err);
+    const struct handler_config *handler = reread ? handler_named(reread, name, err) : NULL;
+    struct endpoint *endpoint = handler ? endpoint_open(reread, handler, err) : NULL;
+    if (endpoint)
+        endpoint->reread = g_steal_pointer(&reread);
+    return endpoint;
+}
+
+struct endpoint *endpoint_ref(struct endpoint *endpoint)
+{
+    return g_atomic_rc_box_acquire(endpoint);
+}
+
+static void clear_endpoint(void *pointer)
+{
+    struct endpoint *endpoint = pointer;
+    if (endpoint->state)
+        endpoint->kind->close(endpoint->state);
+    g_clear_pointer(&endpoint->oauth, oauth_free);
+    g_clear_pointer(&endpoint->reread, config_free);
+}
+
+void endpoint_unref(struct endpoint *endpoint)
+{
+    g_atomic_rc_box_release_full(endpoint, clear_endpoint);
 }
 
 static void set_trust(CURL *easy, char *ca)
@@ -92,28 +131,42 @@ static void set_trust(CURL *easy, char *ca)
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
 }
 
-CURL *endpoint_connection(const struct handler_config *handler, char reason[CURL_ERROR_SIZE])
+static int note_connection(void *transfer, char *server_address G_GNUC_UNUSED,
+                           char *own_address G_GNUC_UNUSED, int server_port G_GNUC_UNUSED,
+                           int own_port G_GNUC_UNUSED)
 {
+    ((struct transfer *)transfer)->connected = true;
+    return CURL_PREREQFUNC_OK;
+}
+
+void endpoint_set_up(const struct endpoint *endpoint, struct transfer *transfer)
+{
+    const struct handler_config *handler = endpoint->handler;
     /* Fields stand after the host, and prepare() puts them in. */
     g_autofree char *fixed_url = g_strndup(handler->url, strcspn(handler->url, "{"));
-    CURL *easy = curl_easy_init();
-    *reason = '\0';
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, reason);
+    CURL *easy = transfer->easy;
+    *transfer = (struct transfer){easy};
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->reason);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, note_connection);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_URL, fixed_url);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "walpost/" WALPOST_VERSION);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)handler->timeout_ms);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_USERNAME, handler->username);
     curl_easy_setopt(easy, CURLOPT_PASSWORD, handler->password);
-    if (handler->kind == HANDLER_SMTP)
-        curl_easy_setopt(easy, CURLOPT_USE_SSL, starttls_level(handler));
     set_trust(easy, handler->ca);
-    return easy;
+    if (endpoint->kind->set_up)
+        endpoint->kind->set_up(endpoint->state, easy);
 }
 
-void endpoint_explain(const struct handler_config *handler, CURLcode result, const char *reason,
+void endpoint_explain(const struct endpoint *endpoint, const struct transfer *transfer,
                       struct error *err)
 {
+    const struct handler_config *handler = endpoint->handler;
+    CURLcode result = transfer->result;
+    const char *reason = transfer->reason;
     error_set(err, ERROR_TRANSIENT, "%s", *reason ? reason : curl_easy_strerror(result));
     if (result == CURLE_OPERATION_TIMEDOUT)
         error_prefix(err, "no answer within the timeout of %s",
@@ -122,7 +175,10 @@ void endpoint_explain(const struct handler_config *handler, CURLcode result, con
         error_hint(err,
                    "the url must name the host as its certificate does; for a private CA, set "
                    "ca_file%s",
-                   has_scheme(handler->url, "smtp") ? "; for localhost, set starttls = off" : "");
+                   endpoint->kind->has_starttls &&
+                           has_scheme(handler->url, endpoint->kind->plain_scheme)
+                       ? "; for localhost, set starttls = off"
+                       : "");
     else if (result == CURLE_USE_SSL_FAILED)
         error_hint(err,
                    "turn STARTTLS on at the server, or set starttls = off to send in the clear");
@@ -130,21 +186,63 @@ void endpoint_explain(const struct handler_config *handler, CURLcode result, con
         error_hint(err, "check username and password");
 }
 
-bool endpoint_check(const struct handler_config *handler, struct error *err)
+enum oauth_result endpoint_take_token(const struct endpoint *endpoint,
+                                      const struct transfer *transfer, struct verdict *verdict)
 {
-    void *state = endpoint_open(handler, err);
-    if (!state)
-        return false;
-    handler_kind_of(handler)->close(state);
+    *verdict = (struct verdict){OUTCOME_RETRY, RECEIVER_DOWN};
+    enum oauth_result result = OAUTH_FAILED;
+    if (transfer->result == CURLE_OK)
+        result = oauth_take_answer(endpoint->oauth, transfer->easy, verdict);
+    else
+        endpoint_explain(endpoint, transfer, &verdict->why);
+    if (result == OAUTH_FAILED)
+        error_prefix(&verdict->why, "could not get an OAuth token");
+    return result;
+}
 
+static bool try_login(const struct endpoint *endpoint, struct transfer *transfer, struct error *err)
+{
+    struct verdict verdict;
+    enum oauth_result result = OAUTH_ASK_AGAIN;
+    while (result == OAUTH_ASK_AGAIN) {
+        endpoint_set_up(endpoint, transfer);
+        oauth_prepare(endpoint->oauth, transfer->easy);
+        transfer->result = curl_easy_perform(transfer->easy);
+        result = endpoint_take_token(endpoint, transfer, &verdict);
+        curl_easy_reset(transfer->easy);
+    }
+    if (result == OAUTH_FAILED)
+        *err = verdict.why;
+    return result == OAUTH_LOGGED_IN;
+}
+
+static bool try_connection(const struct endpoint *endpoint, struct transfer *transfer,
+                           struct error *err)
+{
+    endpoint_set_up(endpoint, transfer);
+    curl_easy_setopt(transfer->easy, CURLOPT_CONNECT_ONLY, 1L);
+    transfer->result = curl_easy_perform(transfer->easy);
+    if (transfer->result != CURLE_OK)
+        endpoint_explain(endpoint, transfer, err);
+    return transfer->result == CURLE_OK;
+}
+
+bool endpoint_try(const struct config *config, const struct handler_config *handler,
+                  struct error *err)
+{
     struct handler_config hurried = *handler;
     hurried.timeout_ms = MIN(handler->timeout_ms, CHECK_TIMEOUT_MS);
-    char reason[CURL_ERROR_SIZE];
-    CURL *easy = endpoint_connection(&hurried, reason);
-    curl_easy_setopt(easy, CURLOPT_CONNECT_ONLY, 1L);
-    CURLcode result = curl_easy_perform(easy);
-    if (result != CURLE_OK)
-        endpoint_explain(&hurried, result, reason, err);
-    curl_easy_cleanup(easy);
-    return result == CURLE_OK;
+    GUARD(endpoint_unref) struct endpoint *endpoint = endpoint_open(config, &hurried, err);
+    if (!endpoint)
+        return false;
+    struct transfer transfer = {curl_easy_init()};
+    bool ok = (!endpoint->oauth || try_login(endpoint, &transfer, err)) &&
+              try_connection(endpoint, &transfer, err);
+    curl_easy_cleanup(transfer.easy);
+    return ok;
+}
+
+bool endpoint_check(const struct handler_config *handler, struct error *err)
+{
+    return endpoint_try(&(struct config){0}, handler, err);
 }

@@ -22,6 +22,9 @@ struct inbox_event {
     int64_t attempt;      /* 1 for the first */
 };
 
+/* What a template sees of the event. */
+struct fields fields_of_event(const struct inbox_event *event);
+
 enum outcome {
     OUTCOME_DONE,
     OUTCOME_RETRY,
@@ -32,7 +35,7 @@ enum outcome {
 enum receiver_state {
     RECEIVER_ANSWERED, /* whatever went wrong may have been about this event alone */
     RECEIVER_BUSY,     /* it answered 429 or 503 with a Retry-After */
-    RECEIVER_DOWN,     /* no connection or no login, so no other event would have got through */
+    RECEIVER_DOWN,     /* no connection, login or answer, or a gateway's 502, 503 or 504 */
 };
 
 struct verdict {
@@ -43,25 +46,51 @@ struct verdict {
     char reply[256]; /* the start of a refusal, as UTF-8. It may quote the event: never log it */
 };
 
+/* Keeps the start of `reply`, which may be any bytes, in the verdict. */
+void verdict_keep_reply(struct verdict *verdict, struct slice reply);
+
+/* One use of a libcurl handle. */
+struct transfer {
+    CURL *easy;
+    bool connected; /* the server has taken the connection, TLS and, for smtp, the login */
+    CURLcode result;
+    char reason[CURL_ERROR_SIZE];
+};
+
+/* Which options show() treats as secrets, because they came from a file or a variable. */
+struct hidden {
+    bool url, headers;
+};
+
 struct handler_kind {
     /* The default of the option `concurrency`. */
     int concurrency;
     /* Whether libcurl blocks in these transfers, so that each needs a thread of its own. */
     bool blocks;
-    /* The URL schemes that it takes. */
+    /* The URL schemes that it takes, and whether the first may turn to TLS. */
     const char *plain_scheme, *secure_scheme;
-    /* Makes the handler's state, which never changes. No network. Fails with ERROR_CONFIG. */
-    void *(*open)(const struct handler_config *config, struct error *err);
+    bool has_starttls;
+    /* Makes the handler's state, which never changes. Relative paths start at `folder`. No network.
+     * Fails with ERROR_CONFIG. */
+    void *(*open)(const struct handler_config *config, const char *folder, struct error *err);
     void (*close)(void *state);
-    /* Puts the event's message into `easy`, which endpoint_connection() made, and returns what the
-     * transfer needs kept alive. Fails with ERROR_BAD_EVENT. */
-    void *(*prepare)(const void *state, struct fields *event, CURL *easy, struct error *err);
-    /* Of a kind that blocks: whether the rest of the transfer can no longer change the verdict. */
+    /* Sets the kind's own options for a connection. May be NULL. */
+    void (*set_up)(const void *state, CURL *easy);
+    /* Puts the event's message into the transfer, which endpoint_set_up() has prepared, and returns
+     * what that needs kept alive. Fails with ERROR_BAD_EVENT. */
+    void *(*prepare)(const void *state, struct fields *event, const struct transfer *transfer,
+                     struct error *err);
+    /* Of a kind that blocks: whether the rest of the transfer can no longer change the verdict, and
+     * whether it failed at its first command, as on a connection that the server has given up. */
     bool (*is_decided)(const void *call);
+    bool (*failed_at_once)(const void *call);
     /* `verdict` comes as done for CURLE_OK, else as a retry with libcurl's explanation. */
-    void (*judge)(void *call, CURL *easy, CURLcode result, struct verdict *verdict);
-    /* Frees what prepare() returned, judged or not, once `easy` is gone. */
+    void (*judge)(void *call, const struct transfer *transfer, struct verdict *verdict);
+    /* Frees what prepare() returned, judged or not, once the handle is reset or gone. */
     void (*release)(void *call);
+    /* Appends the event's message for a person to read. Fails with ERROR_BAD_EVENT. */
+    bool (*show)(const void *state, struct fields *event, struct hidden hidden, GString *out,
+                 struct error *err);
 };
 
 extern const struct handler_kind http_handler, smtp_handler;

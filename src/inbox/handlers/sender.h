@@ -20,7 +20,8 @@ struct sender;
 /* Finds what sender_open() would refuse, with no network. Any thread may call it. */
 MUST_CHECK bool sender_check(const struct config *config, struct error *err);
 
-/* Opens every handler of `config` that is not of kind sql. Fails with ERROR_CONFIG. */
+/* Opens every remote handler of `config`, and starts no thread before it has something to send. It
+ * follows changes to their files. Fails with ERROR_CONFIG. */
 struct sender *sender_open(const struct config *config, sender_done_fn *done, void *context,
                            struct error *err);
 /* Cuts short what is under way, and reports each of those as a retry before it returns. */

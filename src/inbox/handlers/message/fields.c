@@ -9,12 +9,6 @@ static const struct {
     {"source", offsetof(struct fields, source)}, {"payload", offsetof(struct fields, payload)},
 };
 
-void fields_clear(struct fields *fields)
-{
-    g_clear_pointer(&fields->parsed_payload, g_free);
-    g_clear_pointer(&fields->parsed_headers, g_free);
-}
-
 bool field_name_check(const char *name, struct error *err)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(plain_fields); i++) {
@@ -29,39 +23,27 @@ bool field_name_check(const char *name, struct error *err)
              "and {headers.NAME}; a { with a space after it is plain text");
 }
 
-static const struct json *descend(const struct json *from, const char *step)
-{
-    guint64 index = 0;
-    if (from->type != JSON_ARRAY)
-        return json_member(from, step);
-    if (!g_ascii_string_to_unsigned(step, 10, 0, G_MAXINT, &index, NULL))
-        return NULL;
-    const struct json *element = from->first;
-    for (; element && index > 0; index--)
-        element = element->next;
-    return element;
-}
-
-static bool find_in_payload(struct fields *fields, const char *name, const struct json **found,
+static bool find_in_payload(struct fields *fields, const char *name, struct slice *found,
                             struct error *err)
 {
-    if (!fields->parsed_payload && !(fields->parsed_payload = json_parse(fields->payload, err)))
+    if (!fields->payload_json.data && !json_read(fields->payload, &fields->payload_json, err))
         return FAIL_PREFIX(err, "{%s} needs a JSON payload", name);
     g_auto(GStrv) steps = g_strsplit(name, ".", -1);
-    *found = fields->parsed_payload;
-    for (char **step = steps + 1; *step && *found; step++)
-        *found = descend(*found, *step);
+    *found = fields->payload_json;
+    for (char **step = steps + 1; *step && found->data; step++)
+        *found = json_get(*found, *step);
     return true;
 }
 
-static bool find_in_headers(struct fields *fields, const char *name, const struct json **found,
+static bool find_in_headers(const struct fields *fields, const char *name, struct slice *found,
                             struct error *err)
 {
+    struct slice headers;
     if (!fields->headers.data)
         return true;
-    if (!fields->parsed_headers && !(fields->parsed_headers = json_parse(fields->headers, err)))
+    if (!json_read(fields->headers, &headers, err))
         return FAIL_PREFIX(err, "the event's headers");
-    *found = json_member(fields->parsed_headers, name);
+    *found = json_get(headers, name);
     return true;
 }
 
@@ -78,4 +60,15 @@ bool fields_find(struct fields *fields, const char *name, bool as_json, struct f
             value->text = G_STRUCT_MEMBER(struct slice, fields, plain_fields[i].offset);
     }
     return true;
+}
+
+char *fields_header(const struct fields *fields, const char *name)
+{
+    struct slice found = {0};
+    struct error ignored;
+    if (!find_in_headers(fields, name, &found, &ignored) || json_type_of(found) != JSON_STRING)
+        return NULL;
+    GString *text = g_string_new(NULL);
+    json_append_unquoted(text, found);
+    return g_string_free(text, FALSE);
 }

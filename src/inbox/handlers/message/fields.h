@@ -4,21 +4,17 @@
 
 #include "base/json.h"
 
-/* Borrows the event's text, which is UTF-8. Set the slices, leave the rest zero, and end with
- * fields_clear(). */
+/* Borrows the event's text, which is UTF-8. */
 struct fields {
     struct slice id, type, key, topic, source, payload;
-    struct slice headers; /* a JSON object */
-    struct json *parsed_payload, *parsed_headers;
+    struct slice headers;      /* a JSON object */
+    struct slice payload_json; /* starts as NULL, and is set once the payload has been checked */
 };
-
-void fields_clear(struct fields *fields);
-#define FIELDS_GUARD __attribute__((cleanup(fields_clear)))
 
 /* One of the two is set, or neither where the event lacks the field. */
 struct field_value {
     struct slice text;
-    const struct json *json;
+    struct slice json;
 };
 
 /* Fails with ERROR_CONFIG where no event could have a field of that name. */
@@ -28,3 +24,6 @@ MUST_CHECK bool field_name_check(const char *name, struct error *err);
  * where the payload must be JSON and is not. */
 MUST_CHECK bool fields_find(struct fields *fields, const char *name, bool as_json,
                             struct field_value *value, struct error *err);
+
+/* The text of the event's header of that name, for the caller to free, or NULL. */
+char *fields_header(const struct fields *fields, const char *name);

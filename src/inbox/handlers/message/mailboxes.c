@@ -125,14 +125,16 @@ GPtrArray *mailboxes_compile(const char *text, struct error *err)
     return NULL;
 }
 
-static bool render_mailbox(const struct mailbox *mailbox, struct fields *fields, GString *header,
-                           GPtrArray *addresses, struct error *err)
+static bool render_mailbox(const struct mailbox *mailbox, bool optional, struct fields *fields,
+                           GString *header, GPtrArray *addresses, struct error *err)
 {
     g_autoptr(GString) name = g_string_new(NULL);
     g_autoptr(GString) text = g_string_new(NULL);
     if (!render(mailbox->name, ESCAPE_LINE, fields, name, err) ||
         !render(mailbox->address, ESCAPE_NONE, fields, text, err))
         return false;
+    if (optional && strspn(text->str, " ") == text->len)
+        return true;
     if (name->len > MOST_NAME_BYTES)
         return FAIL(err, ERROR_BAD_EVENT, "a name is longer than %d bytes", MOST_NAME_BYTES);
     char *address = plain_address(text);
@@ -150,13 +152,16 @@ static bool render_mailbox(const struct mailbox *mailbox, struct fields *fields,
     return true;
 }
 
-bool mailboxes_render(const GPtrArray *mailboxes, struct fields *fields, GString *header,
-                      GPtrArray *addresses, struct error *err)
+bool mailboxes_render(const GPtrArray *mailboxes, bool optional, struct fields *fields,
+                      GString *header, GPtrArray *addresses, struct error *err)
 {
+    size_t start = header->len;
     for (guint i = 0; i < mailboxes->len; i++) {
-        g_string_append(header, i > 0 ? ",\r\n " : "");
-        if (!render_mailbox(mailboxes->pdata[i], fields, header, addresses, err))
+        g_autoptr(GString) text = g_string_new(NULL);
+        if (!render_mailbox(mailboxes->pdata[i], optional, fields, text, addresses, err))
             return false;
+        if (text->len > 0)
+            g_string_append_printf(header, "%s%s", header->len > start ? ",\r\n " : "", text->str);
     }
     return true;
 }

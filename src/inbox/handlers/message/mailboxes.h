@@ -9,6 +9,7 @@
 GPtrArray *mailboxes_compile(const char *text, struct error *err);
 
 /* Appends a header's value to `header`, and each bare address, as a new string, to `addresses`.
- * Fails with ERROR_BAD_EVENT. */
-MUST_CHECK bool mailboxes_render(const GPtrArray *mailboxes, struct fields *fields, GString *header,
-                                 GPtrArray *addresses, struct error *err);
+ * Where they are `optional`, one whose address comes out empty is left out. Fails with
+ * ERROR_BAD_EVENT. */
+MUST_CHECK bool mailboxes_render(const GPtrArray *mailboxes, bool optional, struct fields *fields,
+                                 GString *header, GPtrArray *addresses, struct error *err);

@@ -51,6 +51,32 @@ void mime_append_name(GString *out, const char *name)
     g_string_append_c(out, '"');
 }
 
+void mime_append_filename(GString *out, const char *name)
+{
+    if (can_stand_as_it_is(name)) {
+        mime_append_name(g_string_append(out, "filename="), name);
+        return;
+    }
+    /* RFC 2231, since a parameter cannot hold encoded words. */
+    g_string_append_uri_escaped(g_string_append(out, "filename*=UTF-8''"), name, NULL, FALSE);
+}
+
+static gboolean decode_word(const GMatchInfo *match, GString *out, void *unused G_GNUC_UNUSED)
+{
+    g_autofree char *word = g_match_info_fetch(match, 1);
+    gsize size = 0;
+    g_autofree guchar *text = word ? g_base64_decode(word, &size) : NULL;
+    g_string_append_len(out, (const char *)text, (gssize)size);
+    return FALSE;
+}
+
+char *mime_readable(const char *header)
+{
+    g_autoptr(GRegex) encoded =
+        g_regex_new("=\\?UTF-8\\?B\\?([^?]*)\\?=(?:\r\n (?==\\?))?|\r\n", 0, 0, NULL);
+    return g_regex_replace_eval(encoded, header, -1, 0, 0, decode_word, NULL, NULL);
+}
+
 static void append_body_line(GString *out, const char *at, const char *end)
 {
     for (int column = 0; at < end; at++) {

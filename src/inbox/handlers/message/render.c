@@ -1,5 +1,7 @@
 #include "inbox/handlers/message/render.h"
 
+#include "inbox/handlers/message/calendar.h"
+
 enum escape escape_for(const char *content_type)
 {
     g_autofree char *type =
@@ -55,15 +57,45 @@ static bool check_json(const struct template_part *parts, struct error *err)
     return FAIL_HINT(err, "check its quotes and commas, or set content_type to what it is");
 }
 
+/* Text that was meant as a field, and would reach the receiver as it stands. `{ id }` is left
+ * alone, since GraphQL has it. */
+static bool check_literal(const char *literal, struct error *err)
+{
+    g_autoptr(GRegex) near_field = g_regex_new(
+        "\\{(?:(?:payload|headers)[.|\\[]|(?:id|type|key|topic|source)\\|)[^\\s{}]{0,60}\\}?|"
+        "\\{\\s+(?:payload|headers)\\.[\\w.-]+\\s*[|}]|\\{\\{\\s+(?:payload|id|type|key|topic|"
+        "source)\\s+\\}\\}",
+        G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(near_field, literal, 0, &match))
+        return true;
+    g_autofree char *found = g_match_info_fetch(match, 0);
+    error_set(err, ERROR_CONFIG, "`%s` is not a field, and would be sent as it stands", found);
+    return FAIL_HINT(err,
+                     "write {payload.NAME} or {payload.NAME|text to use instead}, on one line, "
+                     "with no blank after the { and no brace or quote inside");
+}
+
+static bool check_parts(const struct template_part *parts, struct error *err)
+{
+    for (; check_literal(parts->literal, err); parts++) {
+        if (!parts->field)
+            return true;
+        g_autofree char *name = name_of(parts->field);
+        if (!field_name_check(name, err))
+            return false;
+        if (g_str_has_suffix(parts->literal, "{") && parts[1].literal[0] == '}') {
+            error_set(err, ERROR_CONFIG, "{{%s}} would be sent with braces around its value", name);
+            return FAIL_HINT(err, "write {%s}, or { {%s} } where the braces are meant", name, name);
+        }
+    }
+    return false;
+}
+
 struct template_part *render_compile(const char *text, enum escape escape, struct error *err)
 {
     struct template_part *parts = template_parse(text);
-    bool ok = true;
-    for (const struct template_part *part = parts; ok && part->field; part++) {
-        g_autofree char *name = name_of(part->field);
-        ok = field_name_check(name, err);
-    }
-    if (ok && (escape != ESCAPE_JSON || check_json(parts, err)))
+    if (check_parts(parts, err) && (escape != ESCAPE_JSON || check_json(parts, err)))
         return parts;
     template_free(parts);
     return NULL;
@@ -98,6 +130,9 @@ static void append_escaped(GString *out, struct slice text, enum escape escape)
         escaped = g_uri_escape_bytes((const guint8 *)text.data, text.size, NULL);
         g_string_append(out, escaped);
         break;
+    case ESCAPE_CALENDAR:
+        calendar_append_value(out, text);
+        break;
     case ESCAPE_MARKUP:
         valid = g_utf8_make_valid(text.data, (gssize)text.size); /* markup cannot hold NUL */
         escaped = g_markup_escape_text(valid, -1);
@@ -108,8 +143,8 @@ static void append_escaped(GString *out, struct slice text, enum escape escape)
 
 static void append_json_value(GString *out, struct field_value value)
 {
-    if (value.json)
-        g_string_append_len(out, value.json->raw.data, (gssize)value.json->raw.size);
+    if (value.json.data)
+        g_string_append_len(out, value.json.data, (gssize)value.json.size);
     else
         json_append_string(out, value.text);
 }
@@ -133,8 +168,8 @@ static bool append_field(GString *out, const char *field, enum escape escape, bo
     if (!fields_find(fields, name, as_json, &value, err))
         return false;
 
-    bool is_null = value.json && value.json->type == JSON_NULL;
-    bool is_absent = is_null || (!value.json && !value.text.data);
+    bool is_null = value.json.data && json_type_of(value.json) == JSON_NULL;
+    bool is_absent = is_null || (!value.json.data && !value.text.data);
     if (is_absent && fallback && as_json) {
         append_json_fallback(out, fallback);
     } else if (is_absent && fallback) {
@@ -145,9 +180,9 @@ static bool append_field(GString *out, const char *field, enum escape escape, bo
         return FAIL_HINT(err, "where it is optional, write {%s|text to use instead}", name);
     } else if (as_json) {
         append_json_value(out, value);
-    } else if (value.json) {
+    } else if (value.json.data) {
         g_autoptr(GString) text = g_string_new(NULL);
-        json_append_text(text, value.json);
+        json_append_unquoted(text, value.json);
         append_escaped(out, (struct slice){text->str, text->len}, escape);
     } else {
         append_escaped(out, value.text, escape);

@@ -7,10 +7,11 @@
 
 enum escape {
     ESCAPE_NONE,
-    ESCAPE_LINE,    /* a header: control characters and line breaks become spaces */
-    ESCAPE_JSON,    /* inside quotes, a string's content; outside them, a whole JSON value */
-    ESCAPE_PERCENT, /* a URL or a form */
-    ESCAPE_MARKUP,  /* HTML or XML */
+    ESCAPE_LINE,     /* a header: control characters and line breaks become spaces */
+    ESCAPE_JSON,     /* inside quotes, a string's content; outside them, a whole JSON value */
+    ESCAPE_PERCENT,  /* a URL or a form */
+    ESCAPE_MARKUP,   /* HTML or XML */
+    ESCAPE_CALENDAR, /* iCalendar: text is escaped, and an ISO time gets the form of that format */
 };
 
 /* The escape for a body of that Content-Type. */

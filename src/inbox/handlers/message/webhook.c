@@ -74,6 +74,9 @@ static bool compile(struct webhook *webhook, const struct handler_config *config
         return FAIL_PREFIX(err, "url");
     if (config->headers && !compile_headers(webhook, config->headers, err))
         return FAIL_PREFIX(err, "headers");
+    if (config->headers && (config->oauth_url || config->oauth_service_account) &&
+        g_regex_match_simple("(^|[,\\n])\\s*authorization:", config->headers, G_REGEX_CASELESS, 0))
+        return FAIL(err, ERROR_CONFIG, "headers has an Authorization, which OAuth sets too");
     if (!g_regex_match_simple("^[\\w.+-]+/[\\w.+-]+( *;[ -~]*)?\\z", webhook->content_type, 0, 0))
         return FAIL(err, ERROR_CONFIG, "content_type is not a media type, such as text/plain");
     if (!compile_body(webhook, config->body, err))
@@ -138,6 +141,44 @@ static bool build_headers(const struct webhook *webhook, struct fields *fields, 
     return true;
 }
 
+static bool has_header(const GPtrArray *headers, const char *name)
+{
+    for (guint i = 0; i < headers->len; i++) {
+        const char *line = headers->pdata[i];
+        if (strcspn(line, ":;") == strlen(name) &&
+            g_ascii_strncasecmp(line, name, strlen(name)) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* CloudEvents puts ce_ before the name. A value that does not fit `pattern` is left out. */
+static bool forward_header(struct fields *fields, const char *name, const char *pattern,
+                           GPtrArray *headers)
+{
+    g_autofree char *prefixed = g_strconcat("ce_", name, NULL);
+    g_autofree char *value = fields_header(fields, name);
+    if (!value)
+        value = fields_header(fields, prefixed);
+    if (!value || has_header(headers, name) ||
+        !g_regex_match_simple(pattern, value, G_REGEX_RAW, 0))
+        return false;
+    g_ptr_array_add(headers, g_strconcat(name, ": ", value, NULL));
+    return true;
+}
+
+/* W3C Trace Context. */
+static void add_trace_context(struct fields *fields, GPtrArray *headers)
+{
+    static const char parent[] =
+        "^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-[!-~]{1,200})?\\z";
+    struct slice all = fields->headers;
+    if (!all.data || !memmem(all.data, all.size, "traceparent", strlen("traceparent")))
+        return;
+    if (forward_header(fields, "traceparent", parent, headers))
+        forward_header(fields, "tracestate", "^[!-~][ -~]{0,1023}\\z", headers);
+}
+
 static void add_standard_headers(const struct webhook *webhook, struct webhook_request *request,
                                  struct slice id, int64_t now_unix_s)
 {
@@ -160,8 +201,10 @@ static bool build(const struct webhook *webhook, struct fields *fields,
         return FAIL_PREFIX(err, "url");
     if (!build_headers(webhook, fields, request->headers, err))
         return FAIL_PREFIX(err, "headers");
-    return render(webhook->body, webhook->escape, fields, request->body, err) ||
-           FAIL_PREFIX(err, "body");
+    add_trace_context(fields, request->headers);
+    if (!render(webhook->body, webhook->escape, fields, request->body, err))
+        return FAIL_PREFIX(err, "body");
+    return true;
 }
 
 struct webhook_request *webhook_build(const struct webhook *webhook, struct fields *fields,
