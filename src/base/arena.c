@@ -27,6 +27,31 @@ struct slice arena_copy(struct arena *arena, struct slice text)
     return (struct slice){copy, text.size};
 }
 
+/* GLib's decoder skips what is not base64, which would give other bytes without a word. */
+bool arena_decode_base64(struct arena *arena, struct slice text, struct slice *bytes)
+{
+    char *plain = arena_alloc(arena, text.size + 4);
+    size_t size = 0;
+    bool is_padded = false;
+    for (const char *c = text.data; c < text.data + text.size; c++) {
+        is_padded |= *c == '=';
+        if (*c == '=' || *c == '\n' || *c == '\r')
+            continue;
+        if (is_padded || !(g_ascii_isalnum(*c) || (*c && strchr("+/-_", *c))))
+            return false;
+        plain[size++] = (char)(*c == '-' ? '+' : *c == '_' ? '/' : *c);
+    }
+    if (size % 4 == 1)
+        return false;
+    while (size % 4 != 0)
+        plain[size++] = '=';
+    plain[size] = '\0';
+    if (size > 0)
+        g_base64_decode_inplace(plain, &size);
+    *bytes = (struct slice){plain, size};
+    return true;
+}
+
 void arena_reset(struct arena *arena)
 {
     if (arena->extra)

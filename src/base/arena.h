@@ -15,6 +15,9 @@ struct arena {
 void *arena_alloc(struct arena *arena, size_t size);
 /* A NUL-terminated copy; NULL stays NULL. */
 struct slice arena_copy(struct arena *arena, struct slice text);
+/* Decodes either alphabet of base64, with or without padding and line breaks. False where `text` is
+ * anything else. */
+bool arena_decode_base64(struct arena *arena, struct slice text, struct slice *bytes);
 /* Ends the life of every piece. */
 void arena_reset(struct arena *arena);
 void arena_free(struct arena *arena);

@@ -24,6 +24,12 @@ static const struct option options[] = {
      "Matched against all of that column. A value that does not match is itself the topic."},
     {"route_replacement", OPTION_TEXT, FIELD(route_replacement), ROUTE_REPLACEMENT,
      "The topic, with `$1` or `${name}` for a group."},
+    {"rename_topics", OPTION_TEXT, FIELD(rename_topics), "",
+     "Pairs of a regular expression and its replacement, with blanks between. Each renames the "
+     "topic in turn, as Connect's RegexRouter does."},
+    {"insert_headers", OPTION_TEXT, FIELD(insert_headers), "",
+     "A JSON object of strings, whose members become the last headers, as with Connect's "
+     "InsertHeader."},
     {"placements", OPTION_LIST, FIELD(placements), "",
      "More columns to send, each as `column:place` or `column:place:name`, comma separated. The "
      "place is `header`, `envelope` or `partition`."},

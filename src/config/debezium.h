@@ -25,6 +25,7 @@ struct debezium_config {
     char *topic_prefix;
     bool extended_headers;
     char *route_column, *route_regex, *route_replacement;
+    char *rename_topics, *insert_headers;
     char **placements;
     enum {
         MISSING_PLACEMENT_ERROR,

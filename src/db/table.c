@@ -65,7 +65,8 @@ static const char describe_tables[] =
     "  FROM pg_enum WHERE enumtypid = t.oid) END, a.attnum,"
     " CASE WHEN b.typtype = 'b' AND b.typelem = 0 AND b.typnamespace <> 'pg_catalog'::regnamespace"
     "  THEN format('OPERATOR(%s.=)', b.typnamespace::regnamespace) ELSE '=' END,"
-    " a.attnum = ANY (c.leaders), a.attname = ANY (c.partition_key)"
+    " a.attnum = ANY (c.leaders), a.attname = ANY (c.partition_key),"
+    " a.attcollation IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic)"
     " FROM c JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0"
     " JOIN pg_type t ON t.oid = a.atttypid"
     " JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)"
@@ -88,6 +89,7 @@ static struct column read_column(const PGresult *rows, int row)
         .sql_equals = db_text(rows, row, 17),
         .leads_index = db_bool(rows, row, 18),
         .in_partition_key = db_bool(rows, row, 19),
+        .is_loosely_collated = db_bool(rows, row, 20),
     };
 }
 
@@ -228,4 +230,33 @@ int table_require_column(const struct table *table, const char *name, const char
     else
         error_hint(err, "set %s to fit its columns: %s", option, names->str);
     return -1;
+}
+
+void table_explain_hidden(const char *table, const char *role, struct error *err)
+{
+    error_set(err, ERROR_OPERATOR, "row-level security may hide rows of %s from role %s", table,
+              role);
+    error_hint(err, "run `ALTER ROLE %s BYPASSRLS`", role);
+}
+
+bool tables_require_visible(struct db *db, const char *oids, struct error *err)
+{
+    g_autoptr(PGresult) hidden =
+        db_query(db, err,
+                 "SELECT format('%s.%I', relnamespace::regnamespace, relname),"
+                 " quote_ident(current_user) FROM pg_class c WHERE oid = ANY ($1::oid[]) "
+                 "AND " TABLE_HIDES_ROWS("c.oid", "'*', 'r'") " LIMIT 1",
+                 oids);
+    if (!hidden)
+        return false;
+    if (PQntuples(hidden) == 0)
+        return true;
+    table_explain_hidden(db_text(hidden, 0, 0), db_text(hidden, 0, 1), err);
+    return false;
+}
+
+bool table_require_visible(struct db *db, const struct table *table, struct error *err)
+{
+    g_autofree char *oids = g_strdup_printf("{%u}", table->oid);
+    return tables_require_visible(db, oids, err);
 }

@@ -35,12 +35,13 @@ struct column {
     bool not_null;
     bool generated;
     bool is_domain;
-    const char *default_sql; /* NULL where it has no default */
-    const char *enum_labels; /* comma separated; NULL where it is no enum */
-    int number;              /* its attnum, which a rename keeps */
-    const char *sql_equals;  /* its type's = operator, as it is found under any search_path */
-    bool leads_index;        /* it is the first column of an index over all rows */
-    bool in_partition_key;   /* of the table or of one of its partitions */
+    const char *default_sql;  /* NULL where it has no default */
+    const char *enum_labels;  /* comma separated; NULL where it is no enum */
+    int number;               /* its attnum, which a rename keeps */
+    const char *sql_equals;   /* its type's = operator, as it is found under any search_path */
+    bool is_loosely_collated; /* its collation takes some different texts as equal */
+    bool leads_index;         /* it is the first column of an index over all rows */
+    bool in_partition_key;    /* of the table or of one of its partitions */
 };
 
 struct table {
@@ -94,3 +95,20 @@ int table_find_column(const struct table *table, const char *name);
  * suggests a column. A generated column is refused too, as the WAL does not carry it. */
 int table_require_column(const struct table *table, const char *name, const char *option,
                          struct error *err);
+
+/* SQL: whether row-level security may hide rows of the table with the OID `relid` from this role.
+ * A policy for one of `commands`, as in pg_policy, that lets every row through hides none. */
+#define TABLE_HIDES_ROWS(relid, commands)                                                          \
+    "(row_security_active(" relid                                                                  \
+    ") AND NOT coalesce((SELECT bool_and(polpermissive) AND bool_or("                              \
+    " polcmd IN (" commands ") AND pg_get_expr(polqual, polrelid) = 'true'"                        \
+    " AND coalesce(pg_get_expr(polwithcheck, polrelid), 'true') = 'true')"                         \
+    " FROM pg_policy WHERE polrelid = " relid " AND EXISTS (SELECT FROM unnest(polroles) role"     \
+    " WHERE CASE WHEN role = 0 THEN true ELSE pg_has_role(role, 'USAGE') END)), false))"
+
+/* Fails with ERROR_OPERATOR where row-level security may hide rows from this connection's role. */
+MUST_CHECK bool table_require_visible(struct db *db, const struct table *table, struct error *err);
+/* The same for each table in the SQL array `oids`. */
+MUST_CHECK bool tables_require_visible(struct db *db, const char *oids, struct error *err);
+/* Fills in that error. `role` is quoted as in SQL. */
+void table_explain_hidden(const char *table, const char *role, struct error *err);

@@ -7,22 +7,22 @@
 #define END_US (253402300800LL * G_USEC_PER_SEC)
 
 struct cloudevents {
-    Oid payload_type;
-    char *source; /* escaped once: every event of an outbox has the same */
+    Oid payload_type; /* InvalidOid where a template makes the payload */
+    char *source;     /* escaped once: every event of an outbox has the same */
     GString *time;
 };
 
-static void *open_state(const struct config *config G_GNUC_UNUSED, const struct layout *layout,
-                        struct error *err)
+static void *open_state(const struct config *config, const struct layout *layout, struct error *err)
 {
-    if (layout->type < 0) {
+    if (layout->type < 0 && !config->outbox.type && !config->outbox.headers_column) {
         error_set(err, ERROR_CONFIG, "a CloudEvent needs a type, and %s has no type column",
                   layout->table->sql_name);
-        error_hint(err, "set outbox.type_column");
+        error_hint(err, "set outbox.type_column or outbox.type");
         return NULL;
     }
     struct cloudevents *state = g_new0(struct cloudevents, 1);
-    state->payload_type = layout->table->columns[layout->payload].type;
+    state->payload_type =
+        layout->payload < 0 ? InvalidOid : layout->table->columns[layout->payload].type;
     state->time = g_string_new(NULL);
     return state;
 }
@@ -38,7 +38,8 @@ static void close_state(void *pointer)
 static const char *content_type(Oid type, struct slice payload)
 {
     struct error ignored;
-    if (type == TYPE_BYTEA)
+    if (type == TYPE_BYTEA ||
+        (type == InvalidOid && !g_utf8_validate_len(payload.data, payload.size, NULL)))
         return "application/octet-stream";
     if (type == TYPE_JSON || type == TYPE_JSONB || json_check(payload, &ignored))
         return "application/json";
@@ -106,21 +107,21 @@ static bool media_type_matches(const char *pattern, struct slice media_type)
 static bool decode_structured(struct slice value, struct received *out, struct arena *arena,
                               struct error *err)
 {
-    g_autofree struct json *event = json_parse(value, err);
-    if (!event)
+    struct slice event;
+    if (!json_read(value, &event, err))
         return FAIL_PREFIX(err, "the structured CloudEvent");
-    out->id = json_text(json_member(event, "id"), arena);
-    out->type = json_text(json_member(event, "type"), arena);
-    out->source = json_text(json_member(event, "source"), arena);
+    out->id = json_text(json_get(event, "id"), arena);
+    out->type = json_text(json_get(event, "type"), arena);
+    out->source = json_text(json_get(event, "source"), arena);
     received_add_members(out, event, "ce_", (const char *[]){"data", "data_base64", NULL}, arena);
 
-    const struct json *binary = json_member(event, "data_base64");
-    if (binary && binary->type != JSON_NULL)
+    struct slice binary = json_get(event, "data_base64");
+    if (json_type_of(binary) != JSON_NULL)
         return json_base64(binary, &out->payload, arena, err);
-    const struct json *data = json_member(event, "data");
-    struct slice media_type = json_text(json_member(event, "datacontenttype"), arena);
+    struct slice data = json_get(event, "data");
+    struct slice media_type = json_text(json_get(event, "datacontenttype"), arena);
     bool is_json = !media_type.data || media_type_matches("*json", media_type);
-    out->payload = data && is_json ? data->raw : json_text(data, arena);
+    out->payload = is_json ? data : json_text(data, arena);
     return true;
 }
 

@@ -28,10 +28,7 @@ static void append_header(GString *out, struct slice name, struct slice value)
 {
     if (!value.data)
         return;
-    if (out->str[out->len - 1] != '{')
-        g_string_append_c(out, ',');
-    json_append_string(out, name);
-    g_string_append_c(out, ':');
+    json_put_name(out, name);
     json_append_string(out, value);
 }
 
@@ -82,10 +79,10 @@ static bool encode(void *buffer, const struct event *event, struct record *recor
     return plain_format.encode(NULL, event, record, arena, err);
 }
 
-static void take_member(struct slice *field, const struct json *envelope, const char *name,
+static void take_member(struct slice *field, struct slice envelope, const char *name,
                         struct arena *arena)
 {
-    struct slice text = json_text(json_member(envelope, name), arena);
+    struct slice text = json_text(json_get(envelope, name), arena);
     if (text.data)
         *field = text;
 }
@@ -97,19 +94,19 @@ static bool decode(const struct config *config, const struct record *record, str
         return false;
     if (!record->value.data)
         return true;
-    g_autofree struct json *envelope = json_parse(record->value, err);
-    if (!envelope)
+    struct slice envelope;
+    if (!json_read(record->value, &envelope, err))
         return FAIL_PREFIX(err, "the value is no envelope");
-    const struct json *payload = json_member(envelope, "event");
-    if (!payload) {
+    struct slice payload = json_get(envelope, "event");
+    if (!payload.data) {
         error_set(err, ERROR_BAD_EVENT, "the value is no envelope: it has no member \"event\"");
         return FAIL_HINT(err, "check that inbox.format is the producer's format");
     }
-    out->payload = payload->raw;
+    out->payload = payload;
     take_member(&out->id, envelope, "id", arena);
     take_member(&out->type, envelope, "type", arena);
     take_member(&out->source, envelope, "source", arena);
-    received_add_members(out, json_member(envelope, "headers"), "", (const char *[]){NULL}, arena);
+    received_add_members(out, json_get(envelope, "headers"), "", (const char *[]){NULL}, arena);
     return true;
 }
 

@@ -15,6 +15,8 @@ struct layout {
     int key, type, payload, time;
     int status, sent_at, due;
     int ids[ID_MAX_COLUMNS], id_count;
+    /* Another table of the same relay may have the same ids, so records must name their source. */
+    bool ids_need_source;
 };
 
 struct format {

@@ -1,5 +1,7 @@
 #include "format/pieces.h"
 
+#include "replication/unescape.h"
+
 #include <time.h>
 
 void append_number(GString *out, int64_t number, int width)
@@ -68,40 +70,34 @@ struct slice bytea_bytes(struct slice text, struct arena *arena)
     return (struct slice){bytes, size};
 }
 
-struct slice json_text(const struct json *value, struct arena *arena)
+struct slice json_text(struct slice value, struct arena *arena)
 {
-    if (!value || value->type == JSON_NULL)
-        return (struct slice){0};
-    if (value->type != JSON_STRING)
-        return value->raw;
-    if (!memchr(value->raw.data, '\\', value->raw.size))
-        return (struct slice){value->raw.data + 1, value->raw.size - 2};
-    g_autoptr(GString) text = g_string_new(NULL);
-    json_append_text(text, value);
-    return arena_copy(arena, slice_of_string(text));
+    enum json_type type = json_type_of(value);
+    if (type != JSON_STRING)
+        return type == JSON_NULL ? (struct slice){0} : value;
+    struct slice inside = {value.data + 1, value.size - 2};
+    if (!memchr(inside.data, '\\', inside.size))
+        return inside;
+    char *text = arena_alloc(arena, inside.size);
+    return (struct slice){text, (size_t)(unescape_json(inside, text) - text)};
 }
 
-bool json_base64(const struct json *value, struct slice *bytes, struct arena *arena,
-                 struct error *err)
+bool json_base64(struct slice value, struct slice *bytes, struct arena *arena, struct error *err)
 {
-    struct slice text = arena_copy(arena, json_text(value, arena));
-    /* GLib's decoder skips what is not base64, which would store other bytes without a word. */
-    if (value->type != JSON_STRING || text.size % 4 != 0 ||
-        strspn(text.data, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+/=") != text.size)
+    struct slice text = json_text(value, arena);
+    if (json_type_of(value) != JSON_STRING || text.size % 4 != 0 ||
+        !arena_decode_base64(arena, text, bytes))
         return FAIL(err, ERROR_BAD_EVENT, "its binary data is not base64");
-    gsize size = 0;
-    g_autofree guchar *decoded = g_base64_decode(text.data, &size);
-    *bytes = arena_copy(arena, (struct slice){size ? (char *)decoded : "", size});
     return true;
 }
 
-void received_add_members(struct received *out, const struct json *object, const char *prefix,
+void received_add_members(struct received *out, struct slice object, const char *prefix,
                           const char *const *except, struct arena *arena)
 {
-    if (!object || object->type != JSON_OBJECT)
+    if (json_type_of(object) != JSON_OBJECT)
         return;
     size_t most = out->header_count + 1;
-    for (const struct json *member = object->first; member; member = member->next)
+    for (struct json_items member = json_items(object); json_next(&member);)
         most++;
     struct header *headers = arena_alloc(arena, most * sizeof *headers);
     for (size_t i = 0; i < out->header_count; i++)
@@ -109,10 +105,10 @@ void received_add_members(struct received *out, const struct json *object, const
     out->headers = headers;
 
     g_autoptr(GString) name = g_string_new(NULL);
-    for (const struct json *member = object->first; member; member = member->next) {
-        json_append_text(g_string_assign(name, prefix), member->name);
+    for (struct json_items member = json_items(object); json_next(&member);) {
+        json_append_unquoted(g_string_assign(name, prefix), member.name);
         if (!g_strv_contains(except, name->str + strlen(prefix)))
-            headers[out->header_count++] =
-                (struct header){arena_copy(arena, slice_of_string(name)), json_text(member, arena)};
+            headers[out->header_count++] = (struct header){arena_copy(arena, slice_of_string(name)),
+                                                           json_text(member.value, arena)};
     }
 }

@@ -30,12 +30,12 @@ int64_t event_time_us(const struct event *event);
 struct slice bytea_bytes(struct slice text, struct arena *arena);
 
 /* A string's text, or another value as written. NULL for JSON's null and for no value. */
-struct slice json_text(const struct json *value, struct arena *arena);
+struct slice json_text(struct slice value, struct arena *arena);
 /* The bytes behind a base64 string. Fails with ERROR_BAD_EVENT. */
-MUST_CHECK bool json_base64(const struct json *value, struct slice *bytes, struct arena *arena,
+MUST_CHECK bool json_base64(struct slice value, struct slice *bytes, struct arena *arena,
                             struct error *err);
 
 /* Adds the members of `object` to the headers, but for those named in the NULL-terminated
  * `except`. Each name gets `prefix`. */
-void received_add_members(struct received *out, const struct json *object, const char *prefix,
+void received_add_members(struct received *out, struct slice object, const char *prefix,
                           const char *const *except, struct arena *arena);

@@ -15,8 +15,7 @@ enum {
     FACT_ROLE,
     FACT_HIDDEN,
     FACT_LACKING,
-    FACT_CASCADES,
-    FACT_DATABASE_ZONE,
+    FACT_REFERRER,
 };
 
 /* $1 holds the tables, $2 and $3 the columns that marks write, and $4 says whether they delete. A
@@ -42,15 +41,19 @@ static const char describe_tables[] =
     "  FROM nameless m JOIN given g USING (index) JOIN published p ON p.relid IN (m.oid, g.relid)"
     "  WHERE pubupdate AND coalesce(status, sent_at) IS NOT NULL OR pubdelete AND $4 GROUP BY 1)"
     " SELECT index, unlogged.name, EXISTS (SELECT FROM pg_inherits WHERE inhparent = relid),"
-    " names[1] || chr(10) || names[2], quote_ident(current_user), row_security_active(relid),"
-    " concat_ws(', ', CASE WHEN NOT has_table_privilege(relid, 'SELECT') THEN 'SELECT' END,"
-    "  CASE WHEN NOT (has_column_privilege(relid, status, 'UPDATE')"
-    "   AND has_column_privilege(relid, sent_at, 'UPDATE')) THEN 'UPDATE' END,"
-    "  CASE WHEN $4 AND NOT has_table_privilege(relid, 'DELETE') THEN 'DELETE' END),"
-    " (SELECT min(conrelid::regclass::text) FROM pg_constraint WHERE $4 AND confrelid = relid"
-    "  AND confdeltype IN ('a', 'r')),"
-    " (SELECT reset_val FROM pg_settings WHERE name = 'TimeZone')"
-    " FROM given LEFT JOIN unlogged USING (index) LEFT JOIN refusing USING (index) ORDER BY index";
+    " names[1] || chr(10) || names[2], quote_ident(current_user), " TABLE_HIDES_ROWS(
+        "relid",
+        "'*'") ","
+               " concat_ws(', ', CASE WHEN NOT has_table_privilege(relid, 'SELECT') THEN 'SELECT' "
+               "END,"
+               "  CASE WHEN NOT (has_column_privilege(relid, status, 'UPDATE')"
+               "   AND has_column_privilege(relid, sent_at, 'UPDATE')) THEN 'UPDATE' END,"
+               "  CASE WHEN $4 AND NOT has_table_privilege(relid, 'DELETE') THEN 'DELETE' END),"
+               " (SELECT min(conrelid::regclass::text) FROM pg_constraint WHERE $4 AND confrelid = "
+               "relid"
+               "  AND confdeltype IN ('a', 'r'))"
+               " FROM given LEFT JOIN unlogged USING (index) LEFT JOIN refusing USING (index) "
+               "ORDER BY index";
 
 struct error *outbox_findings_add(GArray *findings, enum outbox_severity severity,
                                   const struct outbox *outbox)
@@ -112,7 +115,7 @@ static void check_marks(GArray *findings, const struct outbox *outbox, const PGr
         error_hint(what, "give it a primary key, or run `ALTER TABLE %s REPLICA IDENTITY FULL`",
                    names[0]);
     }
-    const char *referrer = db_text(facts, row, FACT_CASCADES);
+    const char *referrer = db_text(facts, row, FACT_REFERRER);
     if (referrer) {
         struct error *what = outbox_findings_add(findings, OUTBOX_RISK, outbox);
         error_set(what, ERROR_OPERATOR,
@@ -120,13 +123,6 @@ static void check_marks(GArray *findings, const struct outbox *outbox, const PGr
                   referrer, outbox->name);
         error_hint(what, "set relay.after_publish = mark, or give the key an ON DELETE action");
     }
-}
-
-static void explain_hidden(const struct outbox *outbox, const char *role, struct error *err)
-{
-    error_set(err, ERROR_OPERATOR, "row-level security may hide rows of %s from role %s",
-              outbox->name, role);
-    error_hint(err, "run `ALTER ROLE %s BYPASSRLS`", role);
 }
 
 static void check_role(GArray *findings, const struct outbox *outbox, const PGresult *facts,
@@ -140,7 +136,8 @@ static void check_role(GArray *findings, const struct outbox *outbox, const PGre
         error_hint(what, "run `GRANT %s ON %s TO %s`", lacking, outbox->name, role);
     }
     if (db_bool(facts, row, FACT_HIDDEN))
-        explain_hidden(outbox, role, outbox_findings_add(findings, OUTBOX_BROKEN, outbox));
+        table_explain_hidden(outbox->name, role,
+                             outbox_findings_add(findings, OUTBOX_BROKEN, outbox));
 }
 
 /* A partitioned table's unique indexes must hold its partition key, so such an index is the most
@@ -232,7 +229,7 @@ GArray *outboxes_check(struct db *db, const struct outboxes *outboxes, unsigned 
             check_role(findings, outbox, facts, row);
         check_marks(findings, outbox, facts, row);
         check_ids(findings, outbox);
-        check_zone(findings, outbox, db_text(facts, row, FACT_DATABASE_ZONE));
+        check_zone(findings, outbox, db->application.time_zone);
     }
     if ((checks & OUTBOX_CHECK_ROWS) && !check_rows(db, outboxes, findings, err))
         return NULL;
@@ -264,16 +261,5 @@ bool outboxes_require_visible(struct db *db, const struct outboxes *outboxes, st
     g_autoptr(GString) oids = g_string_new("{}");
     for (size_t i = 0; i < outboxes->count; i++)
         sql_array_add(oids, slice_of(number_text(outboxes->items[i]->table->oid).text));
-    g_autoptr(PGresult) hidden =
-        db_query(db, err,
-                 "SELECT relid, quote_ident(current_user) FROM unnest($1::oid[]) relid"
-                 " WHERE row_security_active(relid) LIMIT 1",
-                 oids->str);
-    if (!hidden)
-        return false;
-    if (PQntuples(hidden) == 0)
-        return true;
-    explain_hidden(outboxes_by_oid(outboxes, (Oid)db_number(hidden, 0, 0)), db_text(hidden, 0, 1),
-                   err);
-    return false;
+    return tables_require_visible(db, oids->str, err);
 }

@@ -239,7 +239,7 @@ enum row_outcome encoder_take(struct encoder *encoder, const struct slice *row,
     if (checks >= ROW_CHECK_ALL && !outbox_row_is_event(outbox, row))
         return ROW_NOT_EVENT;
     if (checks >= ROW_CHECK_DUE && outbox_row_due(outbox, row, &out->due_us) &&
-        out->due_us > g_get_real_time()) {
+        out->due_us > (origin.commit_us ? origin.commit_us : g_get_real_time())) {
         arena_reset(&encoder->arena);
         out->event = (struct event){
             .outbox = outbox, .id = outbox_row_id(outbox, row, &encoder->arena), .row = row};

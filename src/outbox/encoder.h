@@ -28,7 +28,7 @@ enum row_checks {
 enum row_outcome {
     ROW_EVENT,
     ROW_NOT_EVENT, /* it is not to be published, parked or marked */
-    ROW_NOT_DUE,   /* only `due_us` and the event's id are set */
+    ROW_NOT_DUE,   /* its time is after its commit; only `due_us` and the event's id are set */
     ROW_BAD,       /* as when encoder_encode() fails */
 };
 

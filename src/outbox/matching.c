@@ -21,18 +21,15 @@ static const char list_candidates[] =
     " AND n.nspname !~ '^(pg_|information_schema$|walpost$)'"
     " AND n.nspname LIKE $1 AND c.relname LIKE $2 ORDER BY n.nspname, c.relname";
 
-/* $1 is the schema or NULL, $2 the table's name, and $3 the table that the relay has recorded. The
- * reset value of search_path is the application's, whatever this session has set since. */
+/* $1 is the schema or NULL, $2 the table's name, $3 the table that the relay has recorded, and $4
+ * the application's search_path. */
 static const char resolve_name[] =
     "WITH found AS (SELECT coalesce($1::text::name,"
     "  (SELECT nspname FROM pg_namespace WHERE format('%I.%I', nspname, $2::text::name) = $3),"
-    "  (SELECT nspname FROM pg_settings, regexp_matches(reset_val, '\"((?:[^\"]|\"\")*)\"|([^, "
-    "]+)', 'g')"
-    "    WITH ORDINALITY path (part, place), pg_namespace n, pg_class c"
-    "   WHERE name = 'search_path' AND nspname = replace(coalesce(replace(part[1], '\"\"', '\"'),"
-    "    lower(part[2])), '$user', current_user)"
-    "   AND relnamespace = n.oid AND relname = $2::name AND relkind IN ('r', 'p')"
-    "   ORDER BY place LIMIT 1), 'public') AS nspname)"
+    "  (SELECT nspname FROM unnest($4::name[]) WITH ORDINALITY path (nspname, place)"
+    "   JOIN pg_namespace n USING (nspname) JOIN pg_class c ON relnamespace = n.oid"
+    "   WHERE relname = $2::name AND relkind IN ('r', 'p') ORDER BY place LIMIT 1),"
+    "  'public') AS nspname)"
     " SELECT format('%I.%I', nspname, $2::name), (SELECT c.oid FROM pg_class c"
     "  JOIN pg_namespace n ON n.oid = relnamespace"
     "  WHERE n.nspname = found.nspname AND relname = $2::name AND relkind IN ('r', 'p')) FROM "
@@ -70,11 +67,15 @@ static bool read_recorded(struct matching *matching, struct db *db, const struct
     if (PQntuples(readable) == 0)
         return true;
     g_autoptr(PGresult) relay = db_query(
-        db, err, "SELECT outbox, to_jsonb(r) ->> 'init_role' FROM walpost.relay r WHERE slot = $1",
+        db, err,
+        "SELECT coalesce(to_jsonb(r) ->> 'first_outbox', outbox), to_jsonb(r) ->> 'init_role',"
+        " outbox = 'walpost.relay_table' FROM walpost.relay r WHERE slot = $1",
         names_resolve(config, db->database).slot);
     if (relay && PQntuples(relay) > 0) {
         matching->recorded = g_strdup(db_text(relay, 0, 0));
         matching->init_role = g_strdup(db_text(relay, 0, 1));
+        /* Once a slot has served many tables, their sources stay, however short the list gets. */
+        matching->is_many |= db_bool(relay, 0, 2);
     }
     return relay != NULL;
 }
@@ -122,9 +123,10 @@ static bool add_patterns(struct matching *matching, struct db *db, const struct 
         const struct pattern *pattern = patterns->pdata[i];
         if (pattern->is_glob != globs)
             continue;
-        g_autoptr(PGresult) rows = globs ? find_by_glob(matching, db, config, pattern, err)
-                                         : db_query(db, err, resolve_name, pattern->schema,
-                                                    pattern->table, matching->recorded);
+        g_autoptr(PGresult) rows =
+            globs ? find_by_glob(matching, db, config, pattern, err)
+                  : db_query(db, err, resolve_name, pattern->schema, pattern->table,
+                             matching->recorded, db->application.schemas);
         if (!rows)
             return false;
         add_matches(matching, rows, !globs);
@@ -141,8 +143,7 @@ struct matching *matching_find(struct db *db, const struct config *config, struc
     *matching = (struct matching){.is_many = patterns_are_many(patterns),
                                   .matches = g_ptr_array_new_with_free_func(match_free),
                                   .by_name = g_hash_table_new(g_str_hash, g_str_equal)};
-    bool needs_record = matching->is_many || !((struct pattern *)patterns->pdata[0])->schema;
-    if (needs_record && !read_recorded(matching, db, config, err))
+    if (!read_recorded(matching, db, config, err))
         return NULL;
     if (!add_patterns(matching, db, config, patterns, false, err) ||
         !add_patterns(matching, db, config, patterns, true, err))

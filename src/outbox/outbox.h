@@ -13,8 +13,7 @@ struct outbox {
     const char *name; /* the table's, with its schema and quoted as in SQL */
     size_t index;     /* its place in struct outboxes */
     char *source;
-    /* The source got the table's name added, to keep its ids apart from other tables'. */
-    bool source_names_table;
+
     enum after_publish after_publish; /* never AFTER_AUTO */
     struct row_store *rows;           /* see outbox/row_store.h */
 
@@ -40,6 +39,12 @@ GUARD_DEFINE(outbox, outbox_free)
 static inline const struct column *outbox_column(const struct outbox *outbox, int index)
 {
     return &outbox->table->columns[index];
+}
+
+/* Whether marks write the column at `index`, so that its value is no part of the event. */
+static inline bool outbox_column_is_marked(const struct outbox *outbox, int index)
+{
+    return index == outbox->layout.status || index == outbox->layout.sent_at;
 }
 
 /* Whether the table is partitioned by a column that a mark changes. */

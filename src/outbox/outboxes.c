@@ -146,6 +146,23 @@ void outboxes_free(struct outboxes *outboxes)
     g_free(outboxes);
 }
 
+void outboxes_leave_out(struct outboxes *outboxes, const struct outbox *outbox,
+                        const struct error *why)
+{
+    struct outbox *leaving = outboxes->items[outbox->index];
+    struct match match = {(char *)leaving->name, leaving->table->oid};
+    leave_out(outboxes, &match, LEFT_OUT_UNFIT, why);
+    g_hash_table_remove(outboxes->by_name, leaving->name);
+    g_hash_table_remove(outboxes->by_oid, &leaving->table->oid);
+    g_hash_table_remove(outboxes->by_source, leaving->source);
+    outboxes->count--;
+    for (size_t i = leaving->index; i < outboxes->count; i++) {
+        outboxes->items[i] = outboxes->items[i + 1];
+        outboxes->items[i]->index = i;
+    }
+    outbox_free(leaving);
+}
+
 char *outboxes_fingerprint(struct db *db, const struct config *config, struct error *err)
 {
     GUARD(matching_free) struct matching *matching = matching_find(db, config, err);

@@ -18,7 +18,8 @@ struct left_out {
 
 struct outboxes {
     const struct config *config;
-    /* outbox.table is a list or a glob. Only then can `count` be other than 1. */
+    /* outbox.table is a list or a glob, or once was for this slot. Only then can `count` be other
+     * than 1. */
     bool is_many;
     struct outbox **items; /* ordered by name */
     size_t count;
@@ -35,6 +36,11 @@ struct outboxes {
 struct outboxes *outboxes_load(struct db *db, const struct config *config, struct error *err);
 void outboxes_free(struct outboxes *outboxes);
 GUARD_DEFINE(outboxes, outboxes_free)
+
+/* Frees `outbox` and lists its table as LEFT_OUT_UNFIT. It renumbers the later ones, so call it
+ * only before the list is shared. */
+void outboxes_leave_out(struct outboxes *outboxes, const struct outbox *outbox,
+                        const struct error *why);
 
 /* The fingerprint that a load would have now, for the caller to free. It reads only pg_class. */
 char *outboxes_fingerprint(struct db *db, const struct config *config, struct error *err);

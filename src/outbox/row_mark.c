@@ -112,12 +112,22 @@ bool row_store_mark(struct db *db, const struct outbox *outbox, enum mark mark, 
         return true;
     if (!changes_rows(outbox, mark, &assignments))
         return watch_ids(db, outbox, ids, err);
-    g_autofree char *sql = change_statement(outbox, assignments, "$1");
-    g_autoptr(PGresult) repeated = db_query(db, err, sql, ids);
+    g_autofree char *literal = sql_literal(ids);
+    g_autofree char *statement = change_statement(outbox, assignments, literal);
+    /* The table's triggers rely on the application's settings. Only the last result of a script
+     * comes back, so the switch back joins it only where no result is needed. */
+    g_autoptr(GString) script = g_string_new(NULL);
+    db_append_application_settings(db, script);
+    g_string_append_printf(script, "%s;", statement);
+    g_autoptr(GString) switch_back = g_string_new(NULL);
+    db_append_own_settings(db, outbox->rows->id_is_unique ? script : switch_back);
+    g_autoptr(PGresult) repeated = db_query(db, err, script->str);
     if (!repeated)
         return FAIL_PREFIX(err, "could not %s rows of %s", assignments ? "mark" : "delete",
                            outbox->name);
-    return refuse_repeated_id(outbox, repeated, err);
+    if (outbox->rows->id_is_unique)
+        return true;
+    return refuse_repeated_id(outbox, repeated, err) && db_exec(db, err, switch_back->str);
 }
 
 bool row_store_check_ids(struct db *db, const struct outbox *outbox, const char *condition,

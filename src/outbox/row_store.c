@@ -122,8 +122,8 @@ static void describe_states(struct row_store *rows, const struct outbox *outbox)
     rows->is_unlisted =
         of_event(rows->is_event, g_strdup_printf("(%s OR %s OR %s OR %s) IS NOT TRUE", pending,
                                                  sent, failed, skipped));
-    rows->is_waiting =
-        rows->due ? g_strdup_printf("((%s > now()) IS TRUE)", rows->due) : g_strdup("false");
+    rows->is_waiting = rows->due ? g_strdup_printf("((%s > pg_catalog.now()) IS TRUE)", rows->due)
+                                 : g_strdup("false");
 }
 
 /* The status and the sent time change in one statement, so that a CHECK which ties them holds. */

@@ -1,7 +1,7 @@
 /* The one home of SQL on the user's outbox table. Callers put these pieces into their own
  * statements, as `FROM <outbox->name> o WHERE <piece>`: every piece knows the table as `o`, and a
- * condition can stand beside AND, OR and NOT as it is. Run them inside db_begin(), whose settings
- * make values print as they do in the stream. A `char *` result is the caller's to free. */
+ * condition can stand beside AND and OR as it is. It may be NULL, so negate it with IS NOT TRUE. A
+ * `char *` result is the caller's to free. */
 #pragma once
 
 #include "outbox/outbox.h"
@@ -75,7 +75,8 @@ MUST_CHECK bool row_store_mark(struct db *db, const struct outbox *outbox, enum 
                                const char *ids, struct error *err);
 
 /* The same for many tables in one round trip. Appends the statement to `script` and returns true
- * if running it is all there is to do. Otherwise the caller uses row_store_mark(). */
+ * if running it is all there is to do. Otherwise the caller uses row_store_mark(). The script
+ * must begin with db_append_application_settings(). */
 bool row_store_append_mark(GString *script, const struct outbox *outbox, enum mark mark,
                            const char *ids);
 

@@ -33,9 +33,10 @@ char *row_time_read(const struct outbox *outbox, int column)
         return g_strconcat("o.", name, NULL);
     /* The bounds keep a number in the wrong unit from failing the whole statement. */
     if (unit_us(outbox, column))
-        return g_strdup_printf("(CASE WHEN o.%1$s IS NOT NULL THEN to_timestamp(least(greatest("
-                               "o.%1$s::float8 / %2$" PRId64 ", -6e10), 9e12)) END)",
-                               name, G_USEC_PER_SEC / unit_us(outbox, column));
+        return g_strdup_printf(
+            "(CASE WHEN o.%1$s IS NOT NULL THEN pg_catalog.to_timestamp(least(greatest("
+            "o.%1$s::float8 / %2$" PRId64 ", -6e10), 9e12)) END)",
+            name, G_USEC_PER_SEC / unit_us(outbox, column));
     g_autofree char *zone = sql_literal(outbox->zone_name);
     return g_strdup_printf("(o.%s::timestamp AT TIME ZONE %s)", name, zone);
 }

@@ -103,15 +103,16 @@ static bool choose_source(const struct shaping *shaping, struct outbox *outbox, 
     const struct relay_config *relay = &outbox->config->relay;
     const struct table *table = outbox->table;
     GString *source = g_string_new(relay->source ? relay->source : shaping->db->database);
-    outbox->source_names_table = g_string_replace(source, "{schema}", table->schema, 0) +
-                                     g_string_replace(source, "{table}", table->name, 0) >
-                                 0;
-    if (!outbox->source_names_table && shaping->plain_source_table &&
+    bool names_table = g_string_replace(source, "{schema}", table->schema, 0) +
+                           g_string_replace(source, "{table}", table->name, 0) >
+                       0;
+    if (!names_table && shaping->plain_source_table &&
         strcmp(shaping->plain_source_table, outbox->name) != 0) {
         g_string_append_printf(source, "/%s", outbox->name);
-        outbox->source_names_table = true;
+        names_table = true;
     }
     outbox->source = g_string_free(source, FALSE);
+    outbox->layout.ids_need_source = names_table && !outbox->rows->id_is_uuid;
     if (relay->source || outbox->rows->id_is_uuid || !format_get(relay->format)->sends_source)
         return true;
     error_set(err, ERROR_CONFIG, "relay.source must be set, because the ids in %s are %s, not uuid",

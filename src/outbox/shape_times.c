@@ -3,15 +3,11 @@
 
 #include "outbox/row_time.h"
 
-/* The zone $1, or with NULL the one that the application's sessions get, under its proper name and
- * with its offset now. Only the setting knows every spelling, so this sets it and puts it back. */
+/* The zone $1 under its proper name, with its offset now. Only the setting knows every spelling of
+ * a zone, so this sets it and puts it back. */
 static const char describe_zone[] =
     "WITH before AS MATERIALIZED (SELECT current_setting('TimeZone') AS zone),"
-    " tried AS MATERIALIZED (SELECT before.zone, set_config('TimeZone', coalesce($1::text,"
-    "  (SELECT substr(item, 10) FROM pg_db_role_setting, unnest(setconfig) item"
-    "   WHERE setrole = 0 AND lower(item) LIKE 'timezone=%' AND setdatabase ="
-    "   (SELECT oid FROM pg_database WHERE datname = current_database())),"
-    "  (SELECT reset_val FROM pg_settings WHERE name = 'TimeZone')), true) AS name FROM before)"
+    " tried AS MATERIALIZED (SELECT zone, set_config('TimeZone', $1, true) AS name FROM before)"
     " SELECT name, extract(epoch FROM (now() AT TIME ZONE name) - (now() AT TIME ZONE 'UTC'))::int,"
     " extract(epoch FROM now())::bigint, set_config('TimeZone', zone, true) FROM tried";
 
@@ -53,7 +49,8 @@ static bool choose_zone(struct shaping *shaping, struct outbox *outbox, struct e
         outbox->zone_name = g_strdup("UTC");
         return true;
     }
-    const PGresult *zone = shaping_ask(shaping, describe_zone, wanted, err);
+    const PGresult *zone = shaping_ask(shaping, describe_zone,
+                                       wanted ? wanted : shaping->db->application.time_zone, err);
     if (!zone)
         return FAIL_PREFIX(err, "outbox.time_zone");
     const char *name = db_text(zone, 0, 0);

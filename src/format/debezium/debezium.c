@@ -60,12 +60,14 @@ static bool set_headers(struct router *router, const struct event *event, struct
     g_autoptr(GHashTable) trace = NULL;
     if (router->trace_column >= 0 && event->row[router->trace_column].data)
         trace = java_properties_parse(arena_copy(arena, event->row[router->trace_column]).data);
-    size_t most =
-        4 + router->headers->len + (trace ? g_hash_table_size(trace) : 0) + event->header_count;
+    size_t most = 6 + router->inserted_count + router->headers->len +
+                  (trace ? g_hash_table_size(trace) : 0) + event->header_count;
     record->headers = arena_alloc(arena, most * sizeof *record->headers);
 
     if (router->config->extended_headers)
         add_context(router, prefix, record, arena);
+    if (router->has_joined_id)
+        add_header(record, slice_of("id"), convert_header_text(router, event->id, arena));
     for (guint i = 0; i < router->headers->len; i++) {
         const struct placed *placed = &g_array_index(router->headers, struct placed, i);
         struct slice value;
@@ -79,6 +81,11 @@ static bool set_headers(struct router *router, const struct event *event, struct
         if (!slice_is(event->headers[i].name, "id"))
             add_header(record, event->headers[i].name, event->headers[i].value);
     }
+    if (router->sends_source)
+        add_header(record, slice_of(SOURCE_HEADER),
+                   convert_header_text(router, event->source, arena));
+    for (struct json_items item = json_items(router->inserted_headers); json_next(&item);)
+        add_header(record, json_text(item.name, arena), json_text(item.value, arena));
     return true;
 }
 

@@ -4,31 +4,28 @@
 
 /* What a JSON converter wrote. `schema` is NULL where schemas are off. */
 struct datum {
-    const struct json *schema, *value;
+    struct slice schema, value;
 };
 
-/* Returns the document for the caller to free. */
-static struct json *parse(struct slice bytes, enum converter converter, struct datum *datum,
-                          struct error *err)
+static bool parse(struct slice bytes, enum converter converter, struct datum *datum,
+                  struct error *err)
 {
-    g_autofree struct json *root = json_parse(bytes, err);
-    *datum = (struct datum){NULL, root};
-    if (root && converter == CONVERTER_JSON_SCHEMA) {
-        *datum = (struct datum){json_member(root, "schema"), json_member(root, "payload")};
-        if (!datum->schema || !datum->value) {
-            error_set(err, ERROR_BAD_EVENT, "not an object with a schema and a payload");
-            return NULL;
-        }
-    }
-    return g_steal_pointer(&root);
+    *datum = (struct datum){0};
+    if (!json_read(bytes, &datum->value, err))
+        return false;
+    if (converter != CONVERTER_JSON_SCHEMA)
+        return true;
+    *datum = (struct datum){json_get(datum->value, "schema"), json_get(datum->value, "payload")};
+    if (!datum->schema.data || !datum->value.data)
+        return FAIL(err, ERROR_BAD_EVENT, "not an object with a schema and a payload");
+    return true;
 }
 
 static bool read_datum(struct datum datum, struct slice *text, struct arena *arena,
                        struct error *err)
 {
-    const struct json *type = json_member(datum.schema, "type");
-    if (type && slice_is(type->raw, "\"bytes\"") && !json_member(datum.schema, "name") &&
-        datum.value->type != JSON_NULL)
+    if (slice_is(json_get(datum.schema, "type"), "\"bytes\"") &&
+        !json_get(datum.schema, "name").data && json_type_of(datum.value) != JSON_NULL)
         return json_base64(datum.value, text, arena, err);
     *text = json_text(datum.value, arena);
     return true;
@@ -43,8 +40,9 @@ static bool unconvert(struct slice *bytes, enum converter configured, struct are
     if (!bytes->data || !converter_is_json(converter))
         return true;
     struct datum datum;
-    g_autofree struct json *root = parse(*bytes, converter, &datum, err);
-    return root ? read_datum(datum, bytes, arena, err) : converter != configured;
+    if (!parse(*bytes, converter, &datum, err))
+        return converter != configured;
+    return read_datum(datum, bytes, arena, err);
 }
 
 static bool has_envelope(const struct debezium_config *config)
@@ -62,12 +60,11 @@ static bool read_value(const struct debezium_config *config, struct received *ou
     if (!out->payload.data || !converter_is_json(converter) || !has_envelope(config))
         return unconvert(&out->payload, config->value_converter, arena, err);
     struct datum envelope;
-    g_autofree struct json *root = parse(out->payload, converter, &envelope, err);
-    if (!root)
+    if (!parse(out->payload, converter, &envelope, err))
         return false;
-    const struct json *fields = json_member(envelope.schema, "fields");
-    struct datum payload = {fields ? fields->first : NULL, json_member(envelope.value, "payload")};
-    if (!payload.value)
+    struct slice fields = json_get(envelope.schema, "fields");
+    struct datum payload = {json_get(fields, "0"), json_get(envelope.value, "payload")};
+    if (!payload.value.data)
         return FAIL(err, ERROR_BAD_EVENT, "not the envelope that debezium.placements describes");
     received_add_members(out, envelope.value, "", (const char *[]){"payload", NULL}, arena);
     return read_datum(payload, &out->payload, arena, err);
@@ -100,7 +97,9 @@ bool debezium_decode(const struct config *config, const struct record *record G_
     read_headers(debezium_header_converter(debezium), out, arena);
     struct record seen = {.headers = out->headers, .header_count = out->header_count};
     out->id = record_header(&seen, "id");
-    out->source = record_header(&seen, CONTEXT_HEADER "connectorLogicalName");
+    out->source = record_header(&seen, SOURCE_HEADER);
+    if (!out->source.data)
+        out->source = record_header(&seen, CONTEXT_HEADER "connectorLogicalName");
     if (!unconvert(&out->key, debezium->key_converter, arena, err))
         return blame("key", err);
     if (!read_value(debezium, out, arena, err))

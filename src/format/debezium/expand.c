@@ -8,11 +8,10 @@ struct writer {
     GString *out;
     bool json; /* else as Java's toString() */
     size_t most_bytes;
-    struct arena *arena;
+    GString *name; /* scratch space */
 };
 
-static bool append_value(struct writer *writer, const struct shape *shape,
-                         const struct json *value);
+static bool append_value(struct writer *writer, const struct shape *shape, struct slice value);
 
 static bool is_surrogate_escape(const char *at)
 {
@@ -20,11 +19,11 @@ static bool is_surrogate_escape(const char *at)
 }
 
 /* Surrogates stay escaped, so half a pair, which UTF-8 cannot hold, passes too. */
-static void append_string(struct writer *writer, const struct json *string)
+static void append_string(struct writer *writer, struct slice string)
 {
-    const char *end = string->raw.data + string->raw.size - 1;
+    const char *end = string.data + string.size - 1;
     g_string_append_c(writer->out, '"');
-    for (const char *at = string->raw.data + 1; at < end;) {
+    for (const char *at = string.data + 1; at < end;) {
         const char *escape = memchr(at, '\\', (size_t)(end - at));
         java_append_escaped(writer->out,
                             (struct slice){at, (size_t)((escape ? escape : end) - at)});
@@ -44,33 +43,34 @@ static void append_string(struct writer *writer, const struct json *string)
     g_string_append_c(writer->out, '"');
 }
 
-static bool append_array(struct writer *writer, const struct shape *shape, const struct json *array)
+static bool append_array(struct writer *writer, const struct shape *shape, struct slice array)
 {
     g_string_append_c(writer->out, '[');
-    for (const struct json *item = array->first; item; item = item->next) {
-        if (!append_value(writer, shape->item, item))
+    const char *comma = "";
+    for (struct json_items item = json_items(array); json_next(&item);
+         comma = writer->json ? "," : ", ") {
+        g_string_append(writer->out, comma);
+        if (!append_value(writer, shape->item, item.value))
             return false;
-        if (item->next)
-            g_string_append(writer->out, writer->json ? "," : ", ");
     }
     g_string_append_c(writer->out, ']');
     return true;
 }
 
-static bool append_object(struct writer *writer, const struct shape *shape,
-                          const struct json *object)
+static bool append_object(struct writer *writer, const struct shape *shape, struct slice object)
 {
-    g_autofree const struct json **values = g_new0(const struct json *, shape->count + 1);
-    for (const struct json *value = object->first; value; value = value->next) {
-        const struct shape_member *member = shape_find(shape, value, writer->arena);
+    g_autofree struct slice *values = g_new0(struct slice, shape->count + 1);
+    for (struct json_items item = json_items(object); json_next(&item);) {
+        json_append_unquoted(g_string_truncate(writer->name, 0), item.name);
+        const struct shape_member *member = shape_find(shape, slice_of_string(writer->name));
         if (member)
-            values[member->position] = value->type == JSON_NULL ? NULL : value;
+            values[member->position] = item.value;
     }
     GString *out = g_string_append(writer->out, writer->json ? "{" : "Struct{");
     size_t start = out->len;
     for (const struct shape_member *member = shape->first; member; member = member->next) {
-        const struct json *value = values[member->position];
-        if (!member->shape || (!value && !writer->json))
+        struct slice value = values[member->position];
+        if (!member->shape || (json_type_of(value) == JSON_NULL && !writer->json))
             continue;
         g_string_append(out, out->len > start ? "," : "");
         (writer->json ? java_append_string : append_slice)(out, member->name);
@@ -83,11 +83,11 @@ static bool append_object(struct writer *writer, const struct shape *shape,
 }
 
 /* False where the value does not fit the shape, or there is no more room. */
-static bool append_value(struct writer *writer, const struct shape *shape, const struct json *value)
+static bool append_value(struct writer *writer, const struct shape *shape, struct slice value)
 {
     if (writer->out->len >= writer->most_bytes)
         return false;
-    if (!value || value->type == JSON_NULL) {
+    if (json_type_of(value) == JSON_NULL) {
         g_string_append(writer->out, "null");
         return !shape->is_merged;
     }
@@ -102,11 +102,11 @@ static bool append_value(struct writer *writer, const struct shape *shape, const
     if (shape->type == SHAPE_STRING && writer->json)
         append_string(writer, value);
     else if (shape->type == SHAPE_DOUBLE) /* the object around the number ends strtod() */
-        java_append_floating(writer->out, strtod(value->raw.data, NULL), false, writer->json);
-    else if (slice_is(value->raw, "-0"))
+        java_append_floating(writer->out, strtod(value.data, NULL), false, writer->json);
+    else if (slice_is(value, "-0"))
         g_string_append_c(writer->out, '0');
     else
-        json_append_text(writer->out, value);
+        json_append_unquoted(writer->out, value);
     return true;
 }
 
@@ -145,13 +145,14 @@ bool expand_payload(const struct field *payload, struct slice text, enum convert
         return FAIL(err, ERROR_BAD_EVENT, "the payload is nested deeper than %d levels",
                     JSON_MAX_DEPTH);
     struct error not_json;
-    g_autofree struct json *object = json_parse(text, &not_json);
-    if (!object)
+    struct slice object;
+    if (!json_read(text, &object, &not_json))
         return true;
+    g_autoptr(GString) name = g_string_new(NULL);
 
     /* Objects in an array each get the members of all, so the result can grow with the square. */
-    struct writer writer = {out->value, converter_is_json(converter), (16 << 20) + 32 * text.size,
-                            arena};
+    struct writer writer = {out->value, converter_is_json(converter), (16 << 20) + 4 * text.size,
+                            name};
     struct shapes shapes = {payload->config, arena};
     struct shape *shape = NULL;
     bool fits =
@@ -159,6 +160,9 @@ bool expand_payload(const struct field *payload, struct slice text, enum convert
     if (fits && converter == CONVERTER_JSON_SCHEMA)
         shape_append_schema(shape, payload->column->name, writer.most_bytes, out->schema);
     shapes_clear(&shapes);
+    if (shapes.member_count > SHAPES_MAX_MEMBERS)
+        return FAIL(err, ERROR_BAD_EVENT,
+                    "the payload has more than %d different members to expand", SHAPES_MAX_MEMBERS);
     if (MAX(out->value->len, out->schema->len) >= writer.most_bytes)
         return FAIL(err, ERROR_BAD_EVENT, "expanding the payload takes more than %zu bytes",
                     writer.most_bytes);

@@ -10,7 +10,8 @@ struct expansion {
 };
 
 /* `text` is the value of `payload`. Fails with ERROR_BAD_EVENT where it is nested deeper than
- * JSON_MAX_DEPTH, or would grow beyond 16 MB plus 32 times its size. */
+ * JSON_MAX_DEPTH, has more than SHAPES_MAX_MEMBERS different members, or would grow beyond 16 MB
+ * plus 4 times its size. */
 MUST_CHECK bool expand_payload(const struct field *payload, struct slice text,
                                enum converter converter, struct expansion *out, struct arena *arena,
                                struct error *err);

@@ -5,7 +5,7 @@
 
 struct route;
 
-/* Fails with ERROR_CONFIG on a malformed route_regex or route_replacement. */
+/* Fails with ERROR_CONFIG on a malformed route_regex, route_replacement or rename_topics. */
 struct route *route_new(const struct debezium_config *config, struct error *err);
 void route_free(struct route *route);
 GUARD_DEFINE(route, route_free)

@@ -87,8 +87,8 @@ static bool add_placement(struct router *router, enum place where, const char *c
 static bool place_columns(struct router *router, const struct layout *layout, struct error *err)
 {
     const struct debezium_config *config = router->config;
-    if (!place(router, add_placed(router->headers, "id"), layout->id,
-               debezium_header_converter(config), false, err))
+    if (!router->has_joined_id && !place(router, add_placed(router->headers, "id"), layout->id,
+                                         debezium_header_converter(config), false, err))
         return false;
     for (char **entry = config->placements; *entry; entry++) {
         enum place where = PLACE_HEADER;
@@ -127,6 +127,21 @@ static bool open_own_columns(struct router *router, struct error *err)
     return !config->trace_column || router->trace_column >= 0;
 }
 
+static bool read_inserted_headers(struct router *router, struct error *err)
+{
+    if (!router->config->insert_headers)
+        return true;
+    bool ok = json_read(slice_of(router->config->insert_headers), &router->inserted_headers, err) &&
+              json_type_of(router->inserted_headers) == JSON_OBJECT;
+    for (struct json_items item = json_items(router->inserted_headers); ok && json_next(&item);) {
+        ok = json_type_of(item.value) == JSON_STRING;
+        router->inserted_count++;
+    }
+    if (!ok)
+        return FAIL(err, ERROR_CONFIG, "debezium.insert_headers is not a JSON object of strings");
+    return true;
+}
+
 struct router *router_new(const struct config *config, const struct layout *layout,
                           struct error *err)
 {
@@ -134,6 +149,8 @@ struct router *router_new(const struct config *config, const struct layout *layo
     *router = (struct router){
         .config = &config->debezium,
         .table = layout->table,
+        .has_joined_id = layout->id_count > 1,
+        .sends_source = layout->ids_need_source,
         .route = route_new(&config->debezium, err),
         .headers = placed_list(),
         .members = placed_list(),
@@ -142,6 +159,8 @@ struct router *router_new(const struct config *config, const struct layout *layo
         .expansion = {g_string_new(NULL), g_string_new(NULL)},
     };
     if (!router->route || !open_own_columns(router, err) || !place_columns(router, layout, err))
+        return NULL;
+    if (!read_inserted_headers(router, err))
         return NULL;
     return g_steal_pointer(&router);
 }

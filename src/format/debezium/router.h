@@ -6,6 +6,9 @@
 
 #define CONTEXT_HEADER "__debezium.context."
 
+/* Keeps the ids of one table apart from those of another that goes through the same slot. */
+#define SOURCE_HEADER "walpost_source"
+
 /* A column and where it goes. */
 struct placed {
     struct field field;
@@ -24,6 +27,10 @@ struct router {
     GArray *members; /* the same, of the envelope, after the payload */
     bool has_envelope;
     int trace_column;
+    bool has_joined_id; /* of several columns, which is sent as text and is not in `headers` */
+    bool sends_source;
+    struct slice inserted_headers; /* a JSON object, or NULL */
+    size_t inserted_count;
 
     /* Scratch space for encoding. */
     GString *scratch, *value;

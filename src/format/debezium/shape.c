@@ -28,20 +28,19 @@ static bool is_within(struct slice integer, const char *least, const char *great
            (integer.size == strlen(bound) && memcmp(integer.data, bound, integer.size) <= 0);
 }
 
-bool is_huge_integer(const struct json *number)
+bool is_huge_integer(struct slice number)
 {
-    return is_integer(number->raw) &&
-           !is_within(number->raw, "-9223372036854775808", "9223372036854775807");
+    return is_integer(number) && !is_within(number, "-9223372036854775808", "9223372036854775807");
 }
 
-enum shape_type shape_type_of(const struct json *value)
+enum shape_type shape_type_of(struct slice value)
 {
     static const enum shape_type types[] = {
         [JSON_NULL] = SHAPE_NULL,     [JSON_BOOL] = SHAPE_BOOL,   [JSON_NUMBER] = SHAPE_DOUBLE,
         [JSON_STRING] = SHAPE_STRING, [JSON_ARRAY] = SHAPE_ARRAY, [JSON_OBJECT] = SHAPE_OBJECT};
-    if (value->type != JSON_NUMBER || !is_integer(value->raw) || is_huge_integer(value))
-        return types[value->type];
-    return is_within(value->raw, "-2147483648", "2147483647") ? SHAPE_INT32 : SHAPE_INT64;
+    if (json_type_of(value) != JSON_NUMBER || !is_integer(value) || is_huge_integer(value))
+        return types[json_type_of(value)];
+    return is_within(value, "-2147483648", "2147483647") ? SHAPE_INT32 : SHAPE_INT64;
 }
 
 static guint name_hash(gconstpointer pointer)
@@ -58,7 +57,7 @@ static gboolean name_equal(gconstpointer a, gconstpointer b)
     return slice_equal(*(const struct slice *)a, *(const struct slice *)b);
 }
 
-static struct shape_member *find(const struct shape *object, struct slice name)
+struct shape_member *shape_find(const struct shape *object, struct slice name)
 {
     if (object->index)
         return g_hash_table_lookup(object->index, &name);
@@ -68,20 +67,16 @@ static struct shape_member *find(const struct shape *object, struct slice name)
     return member;
 }
 
-struct shape_member *shape_find(const struct shape *object, const struct json *member,
-                                struct arena *arena)
-{
-    return find(object, json_text(member->name, arena));
-}
-
 static struct shape_member *find_or_add(struct shapes *shapes, struct shape *object,
                                         struct slice name)
 {
-    struct shape_member *member = find(object, name);
+    struct shape_member *member = shape_find(object, name);
     if (member)
         return member;
+    shapes->member_count++;
     member = arena_alloc(shapes->arena, sizeof *member);
-    *member = (struct shape_member){.name = name, .position = object->count++};
+    *member =
+        (struct shape_member){.name = arena_copy(shapes->arena, name), .position = object->count++};
     *(object->last ? &object->last->next : &object->first) = member;
     object->last = member;
     if (object->index) {
@@ -124,6 +119,18 @@ static bool is_same(const struct shape *a, const struct shape *b)
     return !left && !right;
 }
 
+static struct shape *copy(struct shapes *shapes, const struct shape *original)
+{
+    if (!original)
+        return NULL;
+    struct shape *shape = shape_new(shapes, original->type);
+    shape->is_merged = original->is_merged;
+    shape->item = copy(shapes, original->item);
+    for (const struct shape_member *member = original->first; member; member = member->next)
+        find_or_add(shapes, shape, member->name)->shape = copy(shapes, member->shape);
+    return shape;
+}
+
 /* Only the top level is merged. Debezium's order of members differs from run to run; this one is
  * the order of first appearance. */
 static void merge(struct shapes *shapes, struct shape *into, const struct shape *other)
@@ -133,16 +140,21 @@ static void merge(struct shapes *shapes, struct shape *into, const struct shape 
     into->is_merged = true;
     for (const struct shape_member *from = kept(other->first); from; from = kept(from->next)) {
         struct shape_member *to = find_or_add(shapes, into, from->name);
-        if (!to->shape || to->shape->type == SHAPE_NULL)
-            to->shape = from->shape;
+        if (!to->shape || (to->shape->type == SHAPE_NULL && from->shape->type != SHAPE_NULL))
+            to->shape = copy(shapes, from->shape);
     }
 }
 
-static bool infer_object(struct shapes *shapes, const struct json *value, struct shape *object)
+static bool infer_object(struct shapes *shapes, struct slice value, struct shape *object)
 {
     /* Of two members with one name, the first gives the place and the last the value. */
-    for (const struct json *member = value->first; member; member = member->next)
-        find_or_add(shapes, object, json_text(member->name, shapes->arena))->value = member;
+    g_autoptr(GString) name = g_string_new(NULL);
+    for (struct json_items item = json_items(value); json_next(&item);) {
+        json_append_unquoted(g_string_truncate(name, 0), item.name);
+        find_or_add(shapes, object, slice_of_string(name))->value = item.value;
+        if (shapes->member_count > SHAPES_MAX_MEMBERS)
+            return false;
+    }
     for (struct shape_member *member = object->first; member; member = member->next) {
         if (!shape_infer(shapes, member->value, &member->shape) ||
             (member->shape && member->name.size == 0))
@@ -151,38 +163,52 @@ static bool infer_object(struct shapes *shapes, const struct json *value, struct
     return true;
 }
 
-/* Items that do not fit the result are found when the payload is written. */
-static bool infer_item(struct shapes *shapes, const struct json *array, struct shape **item)
+/* Each object's own shape is dropped once it is merged, so that a long array takes no memory. */
+static bool merge_items(struct shapes *shapes, struct json_items *others, struct shape *item)
 {
-    const struct json *sample = array->first;
-    while (sample->type == JSON_NULL && sample->next)
-        sample = sample->next;
-    if (!shape_infer(shapes, sample, item) || !*item)
-        return false;
-    for (const struct json *other = sample->next; other; other = other->next) {
-        struct shape *shape = NULL;
-        if (sample->type != JSON_OBJECT || other->type != JSON_OBJECT)
+    struct arena arena = {0};
+    bool ok = true;
+    while (ok && json_next(others)) {
+        if (json_type_of(others->value) != JSON_OBJECT)
             continue;
-        if (!shape_infer(shapes, other, &shape) || !shape)
-            return false;
-        merge(shapes, *item, shape);
+        struct shapes own = {shapes->config, &arena, .member_count = shapes->member_count};
+        struct shape *shape = NULL;
+        ok = shape_infer(&own, others->value, &shape) && shape;
+        if (ok)
+            merge(shapes, item, shape);
+        else
+            shapes->member_count = own.member_count;
+        shapes_clear(&own);
+        arena_reset(&arena);
     }
-    return true;
+    arena_free(&arena);
+    return ok;
 }
 
-bool shape_infer(struct shapes *shapes, const struct json *value, struct shape **shape)
+/* Items that do not fit the result are found when the payload is written. */
+static bool infer_item(struct shapes *shapes, struct slice array, struct shape **item)
 {
-    bool is_empty_array = value->type == JSON_ARRAY && !value->first;
+    struct json_items items = json_items(array);
+    while (json_next(&items) && json_type_of(items.value) == JSON_NULL)
+        continue;
+    if (!shape_infer(shapes, items.value, item) || !*item)
+        return false;
+    return (*item)->type != SHAPE_OBJECT || merge_items(shapes, &items, *item);
+}
+
+bool shape_infer(struct shapes *shapes, struct slice value, struct shape **shape)
+{
+    bool is_empty_array = json_type_of(value) == JSON_ARRAY && !json_get(value, "0").data;
     *shape = NULL;
-    if ((value->type == JSON_NULL && !shapes->config->expand_keeps_nulls) ||
+    if ((json_type_of(value) == JSON_NULL && !shapes->config->expand_keeps_nulls) ||
         (is_empty_array && !shapes->config->expand_keeps_empty_arrays))
         return true;
     *shape = shape_new(shapes, shape_type_of(value));
     if (is_empty_array)
         (*shape)->item = shape_new(shapes, SHAPE_STRING);
-    else if (value->type == JSON_ARRAY)
+    else if (json_type_of(value) == JSON_ARRAY)
         return infer_item(shapes, value, &(*shape)->item);
-    return value->type != JSON_OBJECT || infer_object(shapes, value, *shape);
+    return json_type_of(value) != JSON_OBJECT || infer_object(shapes, value, *shape);
 }
 
 /* `path` is the schema's name, escaped. An array in an array starts it anew. */

@@ -17,8 +17,8 @@ enum shape_type {
 struct shape_member {
     struct slice name;
     size_t position;
-    const struct json *value; /* the one that it was inferred from */
-    struct shape *shape;      /* NULL where the member is dropped */
+    struct slice value;  /* the one that it was inferred from */
+    struct shape *shape; /* NULL where the member is dropped */
     struct shape_member *next;
 };
 
@@ -31,24 +31,27 @@ struct shape {
     GHashTable *index; /* of the members, where they are many */
 };
 
+#define SHAPES_MAX_MEMBERS 250000
+
 /* Owns the shapes of one payload. Set the first two, and end with shapes_clear(). */
 struct shapes {
     const struct debezium_config *config;
     struct arena *arena;
     GSList *indexes;
+    size_t member_count;
 };
 void shapes_clear(struct shapes *shapes);
 
-/* False where Debezium gives up. `*shape` is NULL for a value that it drops. */
-bool shape_infer(struct shapes *shapes, const struct json *value, struct shape **shape);
+/* False where Debezium gives up, and where member_count has passed SHAPES_MAX_MEMBERS. `*shape` is
+ * NULL for a value that it drops. */
+bool shape_infer(struct shapes *shapes, struct slice value, struct shape **shape);
 
-enum shape_type shape_type_of(const struct json *value);
+enum shape_type shape_type_of(struct slice value);
 /* Whether a number has no fraction or exponent and is too large for 64 bits. */
-bool is_huge_integer(const struct json *number);
+bool is_huge_integer(struct slice number);
 
-/* The member of `object` that stands for `member` of a JSON object, or NULL. */
-struct shape_member *shape_find(const struct shape *object, const struct json *member,
-                                struct arena *arena);
+/* The member of `object` with that name, or NULL. */
+struct shape_member *shape_find(const struct shape *object, struct slice name);
 
 /* Appends the schema, without its closing brace. Stops early once `out` has `most_bytes`. */
 void shape_append_schema(const struct shape *shape, const char *name, size_t most_bytes,
