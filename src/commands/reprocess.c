@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 static struct reprocess filters;
-static gboolean resend, dry_run;
+static gboolean skipped, resend, dry_run;
 
 static const GOptionEntry flags[] = {
     {"since", 0, 0, G_OPTION_ARG_STRING, &filters.since, "Rows received from " MOMENT_HELP, "TIME"},
@@ -17,6 +17,7 @@ static const GOptionEntry flags[] = {
     {"type", 0, 0, G_OPTION_ARG_STRING_ARRAY, &filters.types, "Only this type; may be repeated",
      "GLOB"},
     {"id", 0, 0, G_OPTION_ARG_STRING_ARRAY, &filters.ids, "Only this event; may be repeated", "ID"},
+    {"skipped", 0, 0, G_OPTION_ARG_NONE, &skipped, "Only events that no handler matched", NULL},
     {"resend", 0, 0, G_OPTION_ARG_NONE, &resend, "Send webhooks and e-mail again too", NULL},
     {"dry-run", 0, 0, G_OPTION_ARG_NONE, &dry_run, "Only count the rows", NULL},
     {0},
@@ -24,8 +25,9 @@ static const GOptionEntry flags[] = {
 
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
 {
-    if (!filters.since && !filters.ids)
-        return FAIL(err, ERROR_CONFIG, "reprocess takes --since TIME [--before TIME], or --id ID");
+    if (!filters.since && !filters.ids && !skipped)
+        return FAIL(err, ERROR_CONFIG,
+                    "reprocess takes --since TIME [--before TIME], --id ID, or --skipped");
     GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
     if (!db)
         return false;
@@ -41,6 +43,7 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
     struct reprocess request = filters;
     request.since = since;
     request.before = before;
+    request.skipped = skipped;
     request.resend = resend;
     request.dry_run = dry_run;
     GUARD(inbox_free) struct inbox *inbox = inbox_load(db, config, err);
@@ -51,6 +54,9 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
     if (request.withheld > 0)
         (void)printf("%s left alone: webhooks and e-mail are sent again only with --resend\n",
                      number_text(request.withheld).text);
+    if (request.unhandled > 0)
+        (void)printf("%s left alone: no handler matches their type yet\n",
+                     number_text(request.unhandled).text);
     return true;
 }
 

@@ -4,6 +4,7 @@ import json
 import uuid
 
 from confluent_kafka import Producer
+from psycopg.rows import namedtuple_row
 
 from support.wait import TIMEOUT_S, wait_until
 
@@ -118,3 +119,24 @@ def wait_for_lock_waiters(db, count=1):
 def wait_until_alone(db):
     alone = "SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database()"
     wait_until(lambda: db.value(alone), "the other sessions to end")
+
+
+def claim(connection, handler="billing", count=1, lease="30s"):
+    """What walpost.claim() returns, as named tuples."""
+    cursor = connection.cursor(row_factory=namedtuple_row)
+    query = "SELECT * FROM walpost.claim(%s, %s::int, %s::interval)"
+    return cursor.execute(query, [handler, count, lease]).fetchall()
+
+
+def ack(connection, *events):
+    connection.execute("SELECT walpost.ack_all(%s)", [[event.receipt for event in events]])
+
+
+def fail(connection, event, error="no", retry_in=None, permanent=False):
+    connection.execute(
+        "SELECT walpost.fail(%s, %s, %s::interval, %s)", [event.receipt, error, retry_in, permanent]
+    )
+
+
+def let_leases_run_out(db):
+    db.sql("UPDATE walpost.inbox_lease SET expires_at = now() - interval '1 s'")

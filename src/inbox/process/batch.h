@@ -4,7 +4,19 @@
 
 #include "inbox/process/settle.h"
 
-/* Runs in a transaction that the caller has begun, and ends it. A handler's failure is an event's
- * fate, not an error; after an error the job's claim may still stand. Any thread may call it. */
-MUST_CHECK bool batch_run(struct db *db, const struct tables *tables, const struct routes *routes,
-                          struct job *job, struct error *err);
+/* Batches whose handlers write the same rows would clash all the time, so after a clash they take
+ * turns for a while. A processor's workers share one of these, which starts as all zeros. */
+struct batch_turns {
+    _Atomic int64_t after_lock_wait_ms, after_serialization_ms; /* until when */
+    GMutex mutex;
+};
+
+enum batch_end {
+    BATCH_OVER,        /* a handler's failure is an event's fate, and also ends this way */
+    BATCH_NOT_STARTED, /* an error came before anything ran, so the job may be tried again */
+    BATCH_BROKEN,      /* an error came later, and the job's claim may still stand */
+};
+
+/* Fills `err` unless the batch is over. Any thread may call it. */
+enum batch_end batch_run(struct db *db, const struct tables *tables, const struct routes *routes,
+                         struct batch_turns *turns, struct job *job, struct error *err);

@@ -1,5 +1,6 @@
 #include "inbox/process/claim.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "db/array.h"
 #include "db/sql.h"
@@ -14,39 +15,105 @@ static int64_t binary_number(const PGresult *rows, int row, int column)
     return (int64_t)GUINT64_FROM_BE(bytes);
 }
 
-static bool plan_heads(struct db *db, const struct inbox *inbox, struct hints hints,
-                       struct plan *plan, struct error *err)
+/* The columns that inbox_row_heads() and inbox_task_heads() return, of which the first lacks the
+ * last two. */
+enum {
+    HEAD_LANE,
+    HEAD_TOKEN,
+    HEAD_SEQUENCE,
+    HEAD_TYPE,
+    HEAD_ATTEMPTS,
+    HEAD_RUN_ALONE,
+    HEAD_IS_DUE,
+    HEAD_TASK,
+    HEAD_HANDLER,
+};
+
+static struct head read_head(struct claiming *claiming, const PGresult *rows, int row)
 {
-    /* A statement of its own, so that the next sees the claims of whoever had the lock before. */
-    if (!db_exec(db, err, "SELECT pg_advisory_xact_lock(hashtext('walpost.inbox'), hashtext($1))",
-                 inbox->name))
-        return false;
-    g_autoptr(GString) left = routes_left_types(plan->routes);
-    g_autofree char *sql = inbox_call(inbox, "inbox_heads", "$1, $2, $3, $4, $5");
-    struct number_text depth = number_text(hints.depth);
-    struct number_text most = number_text(hints.most);
-    const char *values[] = {hints.lanes, hints.counts, depth.text, most.text, left->str};
-    g_autoptr(PGresult) rows = db_finish(
-        db, PQsendQueryParams(db->conn, sql, G_N_ELEMENTS(values), NULL, values, NULL, NULL, 1),
-        err);
-    for (int row = 0; rows && row < PQntuples(rows); row++) {
-        plan_offer(plan, &(struct head){.lane = binary_number(rows, row, 0),
-                                        .token = (const unsigned char *)PQgetvalue(rows, row, 1),
-                                        .sequence = binary_number(rows, row, 2),
-                                        .type = PQgetvalue(rows, row, 3),
-                                        .attempts = binary_number(rows, row, 4),
-                                        .run_alone = *PQgetvalue(rows, row, 5),
-                                        .failed_before = !PQgetisnull(rows, row, 6),
-                                        .is_due = *PQgetvalue(rows, row, 6)});
+    struct head head = {.lane = binary_number(rows, row, HEAD_LANE),
+                        .token = (const unsigned char *)PQgetvalue(rows, row, HEAD_TOKEN),
+                        .sequence = binary_number(rows, row, HEAD_SEQUENCE),
+                        .type = PQgetvalue(rows, row, HEAD_TYPE),
+                        .attempts = binary_number(rows, row, HEAD_ATTEMPTS),
+                        .run_alone = *PQgetvalue(rows, row, HEAD_RUN_ALONE),
+                        .is_retry = !PQgetisnull(rows, row, HEAD_IS_DUE),
+                        .is_due = *PQgetvalue(rows, row, HEAD_IS_DUE)};
+    if (PQnfields(rows) > HEAD_TASK) {
+        head.task = (const unsigned char *)PQgetvalue(rows, row, HEAD_TASK);
+        head.route =
+            routes_find_task(claiming->routes, PQgetvalue(rows, row, HEAD_HANDLER), head.type);
+    } else {
+        head.route = routes_find(claiming->routes, head.type, &claiming->has_news);
+        head.type++; /* past its sign */
     }
-    return rows != NULL;
+    return head;
+}
+
+static bool plan_heads(struct claiming *claiming, const char *sql, const char *const *values,
+                       int count, struct error *err)
+{
+    struct db_statement statement = {sql, count, values, .binary_result = true};
+    g_autoptr(PGresult) rows = db_run(claiming->db, &statement, err);
+    if (!rows)
+        return false;
+    if (PQntuples(rows) > 0 && PQgetisnull(rows, 0, HEAD_TOKEN)) {
+        claiming->is_outdated = claiming->has_news = true;
+        return true;
+    }
+    struct plan plan = {claiming->now_ms,
+                        claiming->room.workers,
+                        claiming->room.retry_workers,
+                        claiming->takes_retries,
+                        claiming->routes->config->inbox.on_unhandled == ON_UNHANDLED_PARK,
+                        claiming->jobs};
+    for (int row = 0; row < PQntuples(rows); row++) {
+        struct head head = read_head(claiming, rows, row);
+        if (head.route)
+            plan_offer(&plan, &head);
+    }
+    return true;
+}
+
+static int count_starts(const GPtrArray *jobs, const struct route *route)
+{
+    int count = 0;
+    for (guint i = 0; i < jobs->len; i++) {
+        const struct job *job = jobs->pdata[i];
+        for (guint n = 0; n < job->items->len; n++)
+            count += job_item(job, n)->route == route;
+    }
+    return count;
+}
+
+/* Before the jobs are planned this reads what each rate_limit allows, and afterwards it spends
+ * that. */
+static bool update_rates(struct claiming *claiming, struct error *err)
+{
+    for (struct route *route = claiming->routes->all; route->handler; route++) {
+        if (!route->has_rate || route->is_elsewhere || claiming->now_ms < route->rate_due_ms)
+            continue;
+        int spent = count_starts(claiming->jobs, route);
+        if (spent == 0 && claiming->jobs->len > 0)
+            continue;
+        struct allowance left;
+        if (!registry_spend_rate(claiming->db, claiming->inbox, route->handler, spent, &left, err))
+            return false;
+        route->allowance = left.available;
+        if (left.available == 0) {
+            route->rate_due_ms = clock_ms() + MAX(left.wait_ms, 1);
+            claiming->has_news = true;
+        }
+    }
+    return true;
 }
 
 static bool is_row_of(const PGresult *rows, int row, const struct job *job)
 {
-    uuid_t token;
-    return row < PQntuples(rows) && uuid_parse(PQgetvalue(rows, row, 0), token) == 0 &&
-           uuid_compare(token, job_item(job, 0)->token) == 0;
+    uuid_t id;
+    if (row == PQntuples(rows) || uuid_parse(PQgetvalue(rows, row, 0), id) != 0)
+        return false;
+    return uuid_compare(id, job_item(job, 0)->id) == 0;
 }
 
 static void fill_delivery(struct job *job, const PGresult *rows, int row)
@@ -55,12 +122,13 @@ static void fill_delivery(struct job *job, const PGresult *rows, int row)
     struct inbox_event *event = &job->delivery.event;
     struct slice *texts[] = {&event->token,  &event->id,    &event->type, &event->payload,
                              &event->source, &event->topic, &event->key,  &event->headers};
-    int column = 0;
-    for (; column < (int)G_N_ELEMENTS(texts); column++) {
-        *texts[column] = arena_copy(&job->texts, db_slice(rows, row, column));
-        job->bytes += texts[column]->size;
+    int column = 1;
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        *texts[i] = arena_copy(&job->texts, db_slice(rows, row, column++));
+        job->bytes += texts[i]->size;
     }
-    event->received_us = db_number(rows, row, column);
+    event->received_us = db_number(rows, row, column++);
+    job->throttled_ms = db_number(rows, row, column);
     event->attempt = item->attempts + 1;
     job->delivery.handler = item->route->handler;
 }
@@ -68,7 +136,7 @@ static void fill_delivery(struct job *job, const PGresult *rows, int row)
 static void drop_job(GPtrArray *jobs, guint index)
 {
     struct job *job = g_ptr_array_steal_index(jobs, index);
-    job_item(job, 0)->route->running -= job->remote;
+    plan_job_over(job);
     job_free(job);
 }
 
@@ -76,23 +144,26 @@ static void drop_job(GPtrArray *jobs, guint index)
 static bool read_remote_events(struct db *db, const struct inbox *inbox, int64_t bytes,
                                GPtrArray *jobs, struct error *err)
 {
+    g_autoptr(GString) ids = array_new(TYPE_UUID);
     g_autoptr(GString) tokens = array_new(TYPE_UUID);
     bool any = false;
     for (guint i = 0; i < jobs->len; i++) {
         const struct job *job = jobs->pdata[i];
-        if (job->remote)
-            array_add_uuid(tokens, job_item(job, 0)->token);
-        any |= job->remote;
+        if (job->kind != JOB_REMOTE)
+            continue;
+        array_add_uuid(ids, job_item(job, 0)->id);
+        array_add_uuid(tokens, job_item(job, 0)->token);
+        any = true;
     }
     if (!any)
         return true;
-    g_autofree char *arguments = g_strdup_printf("$1, %" PRId64, bytes);
-    g_autofree char *sql = inbox_call(inbox, "inbox_read", arguments);
-    g_autoptr(PGresult) rows = array_query(db, sql, &tokens, 1, err);
+    g_autofree char *arguments = g_strdup_printf("$1, $2, %" PRId64, bytes);
+    g_autofree char *sql = inbox_call(inbox, "inbox_read_events", arguments);
+    g_autoptr(PGresult) rows = array_query(db, sql, (GString *[]){ids, tokens}, 2, err);
     int row = 0;
     for (guint i = 0; rows && i < jobs->len;) {
         struct job *job = jobs->pdata[i];
-        if (!job->remote)
+        if (job->kind != JOB_REMOTE)
             i++;
         else if (is_row_of(rows, row, job))
             fill_delivery(jobs->pdata[i++], rows, row++);
@@ -112,8 +183,6 @@ static int by_sequence(const void *a, const void *b)
 static bool insert_claims(struct db *db, const struct inbox *inbox, const GPtrArray *jobs,
                           struct error *err)
 {
-    if (jobs->len == 0)
-        return true;
     /* Each claim takes the tokens and lanes from its `first` to its `last`. */
     g_autoptr(GString) ids = array_new(TYPE_TEXT);
     g_autoptr(GString) firsts = array_new(TYPE_INT8);
@@ -129,31 +198,123 @@ static bool insert_claims(struct db *db, const struct inbox *inbox, const GPtrAr
         count += job->items->len;
         array_add_number(lasts, count);
         for (guint n = 0; n < job->items->len; n++) {
-            array_add_uuid(tokens, job_item(job, n)->token);
+            array_add_uuid(tokens, job_item(job, n)->id);
             array_add_number(lanes, job_item(job, n)->lane);
         }
     }
     g_autofree char *sql = g_strdup_printf(
-        "INSERT INTO walpost.inbox_claim (id, inbox, tokens, lanes, expires_at)"
+        "INSERT INTO walpost.inbox_claim (id, inbox, tokens, lanes, expires_at, has_tasks)"
         " SELECT id::uuid, %s, ($4::uuid[])[first:last], ($5::bigint[])[first:last],"
-        " clock_timestamp() + %" PRId64 " * interval '1 ms'"
+        " clock_timestamp() + %" PRId64 " * interval '1 ms', %s"
         " FROM unnest($1::text[], $2::bigint[], $3::bigint[]) claim(id, first, last)",
-        inbox->literal, inbox->config->inbox.lease_ms);
+        inbox->literal, inbox->config->inbox.lease_ms,
+        ((const struct job *)jobs->pdata[0])->has_tasks ? "true" : "false");
     return db_discard(
         array_query(db, sql, (GString *[]){ids, firsts, lasts, tokens, lanes}, 5, err));
 }
 
-bool claim_lanes(struct db *db, const struct inbox *inbox, struct routes *routes, struct room room,
-                 struct hints hints, GPtrArray *jobs, bool *met_new_type, struct error *err)
+static bool begin_claim(struct claiming *claiming, struct error *err)
 {
-    struct plan plan = {routes, room.workers, jobs};
-    bool ok = db_begin(db, err) && plan_heads(db, inbox, hints, &plan, err) &&
-              read_remote_events(db, inbox, room.bytes, jobs, err) &&
-              insert_claims(db, inbox, jobs, err) && db_commit(db, err);
-    while (!ok && jobs->len > 0)
-        drop_job(jobs, jobs->len - 1);
-    *met_new_type = plan.met_new_type;
-    return ok || FAIL_PREFIX(err, "could not claim rows of %s", inbox->name);
+    /* The lock has a statement of its own, so that the next sees the claims of whoever had it
+     * before. */
+    struct db *db = claiming->db;
+    if (!db_begin(db, err) ||
+        !db_exec(db, err, "SELECT walpost.inbox_lock($1)", claiming->inbox->name))
+        return false;
+    return update_rates(claiming, err);
+}
+
+static bool commit_claim(struct claiming *claiming, struct error *err)
+{
+    struct db *db = claiming->db;
+    if (!read_remote_events(db, claiming->inbox, claiming->room.bytes, claiming->jobs, err))
+        return false;
+    if (claiming->jobs->len > 0 &&
+        (!update_rates(claiming, err) || !insert_claims(db, claiming->inbox, claiming->jobs, err)))
+        return false;
+    return db_commit(db, err);
+}
+
+static bool fail_claim(struct claiming *claiming, struct error *err)
+{
+    while (claiming->jobs->len > 0)
+        drop_job(claiming->jobs, claiming->jobs->len - 1);
+    return FAIL_PREFIX(err, "could not claim rows of %s", claiming->inbox->name);
+}
+
+bool claim_rows(struct claiming *claiming, struct hints hints, struct error *err)
+{
+    g_autoptr(GString) left = routes_left_types(claiming->routes);
+    g_autofree char *sql =
+        inbox_call(claiming->inbox, "inbox_row_heads", "$1, $2, $3, $4, $5, $6, $7");
+    struct number_text version = number_text(claiming->routes->registry->version);
+    struct number_text depth = number_text(hints.depth);
+    struct number_text most = number_text(hints.most);
+    const char *values[] = {claiming->inbox->relay_slot,
+                            version.text,
+                            hints.lanes,
+                            hints.counts,
+                            depth.text,
+                            most.text,
+                            left->str};
+    if (!begin_claim(claiming, err) ||
+        !plan_heads(claiming, sql, values, G_N_ELEMENTS(values), err) ||
+        !commit_claim(claiming, err))
+        return fail_claim(claiming, err);
+    return true;
+}
+
+static bool advance_tasks(struct claiming *claiming, struct error *err)
+{
+    g_autofree char *sql = inbox_call(claiming->inbox, "inbox_advance", NULL);
+    if (!db_use_application_path(claiming->db, err))
+        return false;
+    g_autoptr(PGresult) has_more = db_query(claiming->db, err, sql);
+    if (!has_more)
+        return false;
+    claiming->has_news |= db_bool(has_more, 0, 0);
+    return db_use_own_path(claiming->db, err);
+}
+
+static bool plan_tasks(struct claiming *claiming, int wanted, struct error *err)
+{
+    const struct routes *routes = claiming->routes;
+    g_autoptr(GString) names = g_string_new("{}");
+    g_autoptr(GString) fresh = g_string_new("{}");
+    g_autoptr(GString) retries = g_string_new("{}");
+    g_autoptr(GString) depths = g_string_new("{}");
+    for (size_t i = 0; i < routes->count; i++) {
+        const struct route *route = &routes->all[(i + claiming->turn) % routes->count];
+        int most = route->has_rate ? MIN(wanted, route->allowance) : wanted;
+        int room = MIN(most, routes_room(route, claiming->room, false, claiming->now_ms));
+        int retry_room = MIN(most, routes_room(route, claiming->room, true, claiming->now_ms));
+        if (room == 0)
+            continue;
+        sql_array_add(names, slice_of(route->handler ? route->handler->name : ""));
+        sql_array_add(fresh, slice_of(number_text(room).text));
+        sql_array_add(retries,
+                      slice_of(number_text(claiming->takes_retries ? retry_room : 0).text));
+        sql_array_add(depths, slice_of(number_text(route->is_remote ? 1 : PLAN_MAX_BATCH).text));
+    }
+    g_autofree char *sql =
+        inbox_call(claiming->inbox, "inbox_task_heads", "$1, $2, $3, $4, $5, $6, $7");
+    struct number_text version = number_text(routes->registry->version);
+    const char *values[] = {claiming->inbox->relay_slot,
+                            version.text,
+                            routes->config_id,
+                            names->str,
+                            fresh->str,
+                            retries->str,
+                            depths->str};
+    return plan_heads(claiming, sql, values, G_N_ELEMENTS(values), err);
+}
+
+bool claim_tasks(struct claiming *claiming, int wanted, struct error *err)
+{
+    if (!begin_claim(claiming, err) || !advance_tasks(claiming, err) ||
+        !plan_tasks(claiming, wanted, err) || !commit_claim(claiming, err))
+        return fail_claim(claiming, err);
+    return true;
 }
 
 bool claim_renew(struct db *db, const struct inbox *inbox, GHashTable *held, const GString *lost,
@@ -164,11 +325,11 @@ bool claim_renew(struct db *db, const struct inbox *inbox, GHashTable *held, con
     g_hash_table_iter_init(&each, held);
     for (void *job; g_hash_table_iter_next(&each, &job, NULL);)
         sql_array_add(claims, slice_of(((struct job *)job)->claim));
-    g_autoptr(PGresult) ready =
-        db_begin(db, err)
-            ? db_query(db, err, "SELECT walpost.inbox_renew($1, $2, $3, $4)", inbox->name,
-                       claims->str, lost->str, number_text(inbox->config->inbox.lease_ms).text)
-            : NULL;
+    g_autofree char *sql = inbox_call(inbox, "inbox_renew_claims", "$1, $2, $3");
+    g_autoptr(PGresult) ready = NULL;
+    if (db_begin(db, err) && db_use_application_path(db, err))
+        ready = db_query(db, err, sql, claims->str, lost->str,
+                         number_text(inbox->config->inbox.lease_ms).text);
     if (!ready || !db_commit(db, err))
         return FAIL_PREFIX(err, "could not renew the leases on %s", inbox->name);
     *released = db_number(ready, 0, 0) > 0;

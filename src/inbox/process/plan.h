@@ -1,29 +1,43 @@
-/* Deals the first rows of lanes out into jobs, as far as there is room. No I/O. */
+/* Deals the first events of lanes out into jobs, as far as there is room. No I/O, and the time is
+ * an argument. */
 #pragma once
 
 #include "inbox/process/job.h"
 
 #define PLAN_MAX_BATCH 1000
+/* How long a batch should take. Slower handlers get smaller batches, down to single events, which
+ * also spreads them over the workers. */
+#define PLAN_BATCH_US 50000
 
-/* A pending row. */
+/* A pending row or task. */
 struct head {
     int64_t lane, sequence, attempts;
     const unsigned char *token; /* a uuid_t */
+    const unsigned char *task;  /* the same, or NULL for a row */
     const char *type;
+    struct route *route;
     bool run_alone;
-    bool failed_before, is_due;
+    bool is_retry, is_due;
 };
 
-/* Starts with its first three members set, and the rest 0. */
+/* Starts with the members up to `jobs` set, and the rest 0. */
 struct plan {
-    struct routes *routes;
+    int64_t now_ms;
     int free_workers;
-    GPtrArray *jobs; /* the result; remote ones are counted in their routes' `running` */
-    bool met_new_type;
+    int free_retry_workers; /* how many of those may take retries */
+    bool takes_retries;
+    bool parks_unhandled;
+    /* The result. Its events are counted in their routes' `running`, `retrying` and `allowance`. */
+    GPtrArray *jobs;
 
-    struct job *batch; /* the one that is being filled */
-    int64_t batch_us;
+    /* The batches that are being filled, of fresh lanes and of retries. They are apart because a
+     * failure is slow, and would use up the time of the fresh events behind it. */
+    struct open_batch {
+        struct job *job;
+        int64_t cost_us;
+    } batches[2];
     int64_t lane;
+    bool lane_retries; /* the lane's first event is a retry */
     enum {
         LANE_NONE,
         LANE_NEW,
@@ -32,9 +46,10 @@ struct plan {
     } lane_state;
 };
 
-/* Rows come lane by lane, each lane from its front. What is taken of a lane has no gap, and goes to
- * one job. */
+/* Events come lane by lane, each lane from its front. What is taken of a lane has no gap, and goes
+ * to one job. */
 void plan_offer(struct plan *plan, const struct head *head);
 
-/* Remembers how long the job's events took, which sizes later batches. */
-void plan_learn(const struct job *job);
+/* Frees the job's place in its route, and remembers how long its events took, which sizes later
+ * batches. */
+void plan_job_over(const struct job *job);

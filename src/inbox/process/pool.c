@@ -30,9 +30,12 @@ struct pool {
     struct sender *sender;
     GAsyncQueue *batches, *delivered, *over;
     int fd;
-    int sql_workers;
+    struct batch_turns turns;
     GPtrArray *workers;
-    _Atomic int64_t give_up_ms; /* 0 until it closes */
+    int most_sql_workers, sql_workers; /* how many there may be, and how many have started */
+    int sql_jobs;                      /* submitted to them, and not yet collected */
+    bool has_recorder;
+    _Atomic int64_t give_up_ms; /* 0 unless the workers are to end */
     _Atomic(struct error *) failure;
 };
 
@@ -48,17 +51,20 @@ static void hand_back(struct pool *pool, struct job *job)
 static bool run_batch(struct worker *worker, struct db *db, struct job *job, struct error *err)
 {
     struct pool *pool = worker->pool;
-    if (!db_begin(db, err)) {
-        g_async_queue_push_front(worker->queue, job);
-        return false;
+    if (job->kind == JOB_OUTCOMES) {
+        bool ok = db_begin(db, err) && settle_outcomes(db, pool->tables, pool->routes, err);
+        hand_back(pool, job);
+        return ok;
     }
-    bool ok = batch_run(db, pool->tables, pool->routes, job, err);
-    hand_back(pool, job);
-    return ok;
+    enum batch_end end = batch_run(db, pool->tables, pool->routes, &pool->turns, job, err);
+    if (end == BATCH_NOT_STARTED)
+        g_async_queue_push_front(worker->queue, job);
+    else
+        hand_back(pool, job);
+    return end == BATCH_OVER;
 }
 
-static bool record(struct db *db, const struct tables *tables, const GPtrArray *jobs,
-                   struct error *err)
+static bool record(struct db *db, const struct pool *pool, const GPtrArray *jobs, struct error *err)
 {
     g_autofree bool *held = g_new(bool, jobs->len);
     if (!db_begin(db, err) || !settle_release(db, (struct job **)jobs->pdata, jobs->len, held, err))
@@ -68,11 +74,12 @@ static bool record(struct db *db, const struct tables *tables, const GPtrArray *
         if (held[i])
             g_ptr_array_add(ours, jobs->pdata[i]);
     }
-    if (!settle_record(db, tables, (struct job **)ours->pdata, ours->len, err) ||
+    if (!db_use_application_path(db, err) ||
+        !settle_record(db, pool->tables, (struct job **)ours->pdata, ours->len, err) ||
         !db_commit(db, err))
         return false;
     for (guint i = 0; i < ours->len; i++)
-        settle_report(ours->pdata[i]);
+        settle_report(pool->routes, ours->pdata[i]);
     return true;
 }
 
@@ -88,7 +95,7 @@ static bool record_deliveries(struct worker *worker, struct db *db, struct job *
         }
         g_ptr_array_add(jobs, job);
     }
-    bool ok = record(db, worker->pool->tables, jobs, err);
+    bool ok = record(db, worker->pool, jobs, err);
     for (guint i = 0; i < jobs->len; i++) {
         if (ok)
             hand_back(worker->pool, jobs->pdata[i]);
@@ -102,18 +109,7 @@ static void on_delivered(void *context, struct delivery *delivery)
 {
     struct pool *pool = context;
     struct job *job = (struct job *)delivery;
-    struct item *item = job_item(job, 0);
-    const struct verdict *verdict = &delivery->verdict;
-    g_autofree char *why =
-        *verdict->why.hint ? g_strdup_printf("%s (hint: %s)", verdict->why.text, verdict->why.hint)
-                           : g_strdup(verdict->why.text);
-    if (verdict->outcome == OUTCOME_DONE)
-        item_decide(item, FATE_DONE, NULL);
-    else if (verdict->outcome == OUTCOME_DEAD)
-        item_decide(item, FATE_DEAD, why);
-    else
-        item_fail(item, &pool->routes->config->inbox, why, verdict->retry_after_ms);
-    job->cost_us = delivery->duration_us;
+    job_judge_delivery(job);
     g_async_queue_push(pool->delivered, job);
 }
 
@@ -186,23 +182,20 @@ struct pool *pool_open(const struct tables *tables, const struct routes *routes,
     pool->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pool->workers = g_ptr_array_new();
 
+    g_mutex_init(&pool->turns.mutex);
     /* Even with no SQL handler, one is needed for the events that no handler takes. */
-    pool->sql_workers = routes->any_sql ? (int)routes->config->inbox.workers : 1;
-    for (int i = 1; i <= pool->sql_workers; i++)
-        start_worker(pool, (struct worker){.name = g_strdup_printf("worker %d", i),
-                                           .queue = pool->batches,
-                                           .work = run_batch});
-    if (pool->sender)
-        start_worker(pool, (struct worker){.name = g_strdup("recorder"),
-                                           .queue = pool->delivered,
-                                           .work = record_deliveries});
+    pool->most_sql_workers = routes->any_sql ? (int)routes->config->inbox.workers : 1;
     return g_steal_pointer(&pool);
 }
 
-void pool_close(struct pool *pool)
+static void drop_end_marks(GAsyncQueue *queue)
 {
-    if (pool->sender)
-        sender_close(pool->sender);
+    while (g_async_queue_remove(queue, &end_mark))
+        continue;
+}
+
+void pool_rest(struct pool *pool)
+{
     pool->give_up_ms = clock_ms() + CLOSING_MS;
     for (guint i = 0; i < pool->workers->len; i++)
         g_async_queue_push(((struct worker *)pool->workers->pdata[i])->queue, &end_mark);
@@ -212,6 +205,21 @@ void pool_close(struct pool *pool)
         g_free(worker->name);
         g_free(worker);
     }
+    /* A worker that had no connection has ended without taking its mark. */
+    drop_end_marks(pool->batches);
+    drop_end_marks(pool->delivered);
+    g_ptr_array_set_size(pool->workers, 0);
+    pool->sql_workers = 0;
+    pool->has_recorder = false;
+    pool->give_up_ms = 0;
+}
+
+void pool_close(struct pool *pool)
+{
+    if (pool->sender)
+        sender_close(pool->sender);
+    pool_rest(pool);
+    g_mutex_clear(&pool->turns.mutex);
     g_ptr_array_unref(pool->workers);
     g_async_queue_unref(pool->batches);
     g_async_queue_unref(pool->delivered);
@@ -223,25 +231,40 @@ void pool_close(struct pool *pool)
 
 int pool_worker_count(const struct pool *pool)
 {
-    return pool->sql_workers;
+    return pool->most_sql_workers;
 }
 
 void pool_submit(struct pool *pool, struct job *job)
 {
-    if (job->remote)
+    if (job->kind == JOB_REMOTE) {
+        if (!pool->has_recorder)
+            start_worker(pool, (struct worker){.name = g_strdup("recorder"),
+                                               .queue = pool->delivered,
+                                               .work = record_deliveries});
+        pool->has_recorder = true;
         sender_send(pool->sender, &job->delivery);
-    else
-        g_async_queue_push(pool->batches, job);
+        return;
+    }
+    pool->sql_jobs++;
+    if (pool->sql_workers < MIN(pool->sql_jobs, pool->most_sql_workers))
+        start_worker(pool,
+                     (struct worker){.name = g_strdup_printf("worker %d", ++pool->sql_workers),
+                                     .queue = pool->batches,
+                                     .work = run_batch});
+    g_async_queue_push(pool->batches, job);
 }
 
 struct job *pool_collect(struct pool *pool)
 {
     struct job *job = g_async_queue_try_pop(pool->over);
-    if (job)
-        return job;
-    eventfd_t count = 0;
-    eventfd_read(pool->fd, &count);
-    return g_async_queue_try_pop(pool->over);
+    if (!job) {
+        eventfd_t count = 0;
+        eventfd_read(pool->fd, &count);
+        job = g_async_queue_try_pop(pool->over);
+    }
+    if (job && job->kind != JOB_REMOTE)
+        pool->sql_jobs--;
+    return job;
 }
 
 int pool_fd(const struct pool *pool)

@@ -1,5 +1,6 @@
 /* The threads that carry jobs out: SQL workers, the sender, and one that records what the sender
- * achieved. Each but the sender has a supervised connection. One thread calls these functions. */
+ * achieved. Each but the sender has a supervised connection. They start when there is work
+ * for them. One thread calls these functions. */
 #pragma once
 
 #include "inbox/process/settle.h"
@@ -12,6 +13,9 @@ struct pool *pool_open(const struct tables *tables, const struct routes *routes,
 void pool_close(struct pool *pool);
 
 int pool_worker_count(const struct pool *pool);
+
+/* Ends the threads that have connections, until the next job. No job may be under way. */
+void pool_rest(struct pool *pool);
 
 /* The job is the pool's until pool_collect() returns it. */
 void pool_submit(struct pool *pool, struct job *job);

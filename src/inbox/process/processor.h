@@ -1,4 +1,4 @@
-/* The processor: runs the handlers on the inbox's pending rows. See README.md beside this file. */
+/* The processor: runs the handlers on the inbox's pending rows. See README.md in src/inbox. */
 #pragma once
 
 #include "config/config.h"
@@ -9,6 +9,7 @@ struct processor_options {
     /* Once this is true, which any thread may make it, the processor ends as soon as nothing is due
      * or under way. Retries more than inbox.poll_interval away stay pending. */
     atomic_bool until_idle;
+    atomic_long died; /* a result: how many events have died in this run */
 };
 
 /* Fails with ERROR_CONFIG where no handler is configured, or a remote one cannot work. */

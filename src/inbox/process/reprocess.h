@@ -9,10 +9,14 @@ struct reprocess {
     char *since, *before;   /* timestamptz literals, for received_at */
     char **topics, **types; /* globs */
     char **ids;             /* tokens or producers' ids */
+    bool skipped;           /* only those that no handler matched at the time */
     bool resend;            /* also those of http and smtp handlers */
     bool dry_run;
 
-    int64_t chosen, withheld; /* results; the second for want of `resend` */
+    /* The results. */
+    int64_t chosen;
+    int64_t withheld;  /* rows of which a handler was left out for want of `resend` */
+    int64_t unhandled; /* skipped rows that still have no handler, and stay as they are */
 };
 
 MUST_CHECK bool reprocess_run(struct db *db, const struct inbox *inbox, struct reprocess *request,

@@ -1,34 +1,30 @@
 #include "inbox/process/search.h"
 
-#include "base/clock.h"
-#include "base/text.h"
 #include "inbox/process/plan.h"
 
 enum {
-    /* Rows do not commit in the order of their numbers, so the search starts this far back. Going
+    /* Rows do not commit in the order of their numbers, so a look starts this far back. Going
      * further would wade through the index entries of processed rows, which stay until a vacuum. */
     FLOOR_SLACK = 20000,
-    /* A look from the very start is followed by a pause in such looks this many times as long. */
-    GLANCE_REST = 50,
-    LONGEST_GLANCE_REST_MS = 60000,
+    /* A scan from the first row is slow for that reason, so wait 50 times its duration before the
+     * next one. */
+    FULL_SCAN_PAUSE_FACTOR = 50,
+    LONGEST_FULL_SCAN_PAUSE_MS = 60000,
+    /* After a stretch of the walk that found nothing, wait 4 times its duration. */
+    WALK_PAUSE_FACTOR = 4,
     LEAST_WANTED = 32,
     MOST_WANTED = 4 * PLAN_MAX_BATCH,
-    /* In a backlog, a lane that is among the oldest gives up to this many times its share, because
-     * finding a lane costs more than taking its next row. */
-    BACKLOG_DEPTH = 8,
-    /* A stretch of the walk that finds nothing is followed by a rest this many times as long. */
-    WALK_REST = 4,
 };
 
 void search_wake(struct search *search)
 {
     search->look_ms = 0;
-    search->lap_owed = true;
+    search->owes_walk = true;
 }
 
-void search_poll(struct search *search)
+void search_poll(struct search *search, int64_t now_ms)
 {
-    search->glancing |= clock_ms() >= search->glance_ms;
+    search->scans_all |= now_ms >= search->full_scan_ms;
     search_wake(search);
 }
 
@@ -38,15 +34,15 @@ void search_restart(struct search *search)
     search_wake(search);
 }
 
-void search_job_over(struct search *search, const struct job *job)
+void search_lanes_freed(struct search *search, int64_t sequence)
 {
-    search->floor = MIN(search->floor, job_item(job, 0)->sequence);
+    search->floor = MIN(search->floor, sequence);
     search_wake(search);
 }
 
 static bool must_walk(const struct search *search)
 {
-    return search->in_lap || (search->crowded && search->lap_owed);
+    return search->is_walking || (search->is_crowded && search->owes_walk);
 }
 
 int64_t search_due_ms(const struct search *search)
@@ -56,128 +52,80 @@ int64_t search_due_ms(const struct search *search)
 
 bool search_is_idle(const struct search *search)
 {
-    return search->quiet && search->look_ms > 0 && !must_walk(search);
+    return search->is_quiet && search->look_ms > 0 && !must_walk(search);
 }
 
-static int count_wanted(const struct search *search, struct room room)
+int search_wanted(const struct search *search, int most)
 {
-    int most = room.workers * PLAN_MAX_BATCH;
-    for (const struct route *route = search->routes->all; route->handler; route++)
-        most += route->concurrency - route->running;
     return MAX(MIN(search->wanted, most), LEAST_WANTED);
 }
 
-/* `advanced` says that the same question would now get another answer. */
-static bool claim_hints(struct search *search, struct db *db, struct room room, struct hints hints,
-                        GPtrArray *jobs, bool *advanced, struct error *err)
+int64_t search_look_from(const struct search *search)
 {
-    *advanced = false;
-    if (hints.lanes &&
-        !claim_lanes(db, search->inbox, search->routes, room, hints, jobs, advanced, err))
-        return false;
-    int rows = 0;
-    int lanes = 0;
-    for (guint i = 0; i < jobs->len; i++) {
-        const struct job *job = jobs->pdata[i];
-        rows += (int)job->items->len;
-        lanes += job->lane_count;
-    }
-    if (rows > 0) {
-        int used = MAX(lanes, rows / hints.depth);
-        search->wanted = CLAMP(2 * used, search->wanted / 2, MOST_WANTED);
-        *advanced = true;
-    }
-    return true;
+    return search->floor && !search->scans_all ? search->floor - FLOOR_SLACK : INT64_MIN;
 }
 
-static struct hints hints_of(const PGresult *found)
+static void adapt_wanted(struct search *search, const struct search_result *result)
 {
-    return (struct hints){db_text(found, 0, 0), db_text(found, 0, 1), 1, G_MAXINT};
+    if (result->rows == 0)
+        return;
+    int used = MAX(result->lanes, result->rows / result->depth);
+    search->wanted = CLAMP(2 * used, search->wanted / 2, MOST_WANTED);
 }
 
-static PGresult *find_oldest(struct search *search, struct db *db, struct room room,
-                             const char *unwanted, struct error *err)
+static void move_floor(struct search *search, const struct search_result *result, int64_t now_ms)
 {
-    int64_t started_ms = clock_ms();
-    int64_t from = search->floor && !search->glancing ? search->floor - FLOOR_SLACK : INT64_MIN;
-    g_autofree char *sql = inbox_call(search->inbox, "inbox_oldest", "$1, $2, $3");
-    PGresult *found = db_query(db, err, sql, number_text(count_wanted(search, room)).text, unwanted,
-                               number_text(from).text);
-    if (search->glancing)
-        search->glance_ms =
-            clock_ms() + MIN(GLANCE_REST * (clock_ms() - started_ms), LONGEST_GLANCE_REST_MS);
-    return found;
+    if (search->scans_all) {
+        search->full_scan_ms =
+            now_ms + MIN(FULL_SCAN_PAUSE_FACTOR * result->query_ms, LONGEST_FULL_SCAN_PAUSE_MS);
+        /* A scan that did not see everything may have left rows below the floor. */
+        if (result->has_more || result->is_crowded)
+            search->floor = 0;
+    }
+    search->scans_all = false;
+    if (result->rows > 0)
+        search->floor = result->first_sequence;
 }
 
-static bool look_at_oldest(struct search *search, struct db *db, struct room room,
-                           const char *unwanted, GPtrArray *jobs, struct error *err)
+bool search_looked(struct search *search, const struct search_result *result, int64_t now_ms)
 {
-    g_autoptr(PGresult) found = find_oldest(search, db, room, unwanted, err);
-    if (!found)
-        return false;
-    search->crowded = db_bool(found, 0, 2);
-    struct hints hints = hints_of(found);
-    /* A remote handler takes one row of a lane at a time. */
-    if (search->crowded && !search->routes->any_remote) {
-        hints.depth = BACKLOG_DEPTH;
-        hints.most = room.workers * PLAN_MAX_BATCH;
-    }
-    bool advanced = false;
-    if (!claim_hints(search, db, room, hints, jobs, &advanced, err))
-        return false;
-    /* A glance that has not seen everything may have missed rows below the floor. */
-    if (search->glancing && (advanced || search->crowded))
-        search->floor = 0;
-    search->glancing = false;
-    for (guint i = 0; i < jobs->len; i++) {
-        int64_t first = job_item(jobs->pdata[i], 0)->sequence;
-        search->floor = i == 0 ? first : MIN(search->floor, first);
-    }
-    int64_t retry_ms = db_text(found, 0, 3) ? db_number(found, 0, 3) : -1;
-    search->quiet = jobs->len == 0 && db_number(found, 0, 4) == 0 &&
-                    (retry_ms < 0 || retry_ms > search->inbox->config->inbox.poll_interval_ms);
-    if (advanced && (search->crowded || jobs->len == 0))
+    adapt_wanted(search, result);
+    move_floor(search, result, now_ms);
+    search->is_crowded = result->is_crowded;
+    search->is_walking &= result->is_crowded;
+    search->any_claim = result->any_claim;
+    bool retry_is_near =
+        result->next_retry_ms >= 0 && result->next_retry_ms <= search->poll_interval_ms;
+    search->is_quiet = result->rows == 0 && !result->any_claim && !retry_is_near;
+
+    /* Retries and fresh events take turns, so that a mass of failing keys gets half of the looks.
+     */
+    bool skipped_retries = search->skips_retries;
+    search->skips_retries = result->took_retries;
+    if (skipped_retries || result->has_more || (result->rows > 0 && result->is_crowded))
         search->look_ms = 0;
     else
-        search->look_ms = retry_ms < 0 ? INT64_MAX : clock_ms() + retry_ms;
-    search->in_lap &= search->crowded;
-    return true;
+        search->look_ms = result->next_retry_ms < 0 ? INT64_MAX : now_ms + result->next_retry_ms;
+    return result->rows == 0 && !result->has_more;
 }
 
-static bool walk(struct search *search, struct db *db, struct room room, const char *unwanted,
-                 GPtrArray *jobs, struct error *err)
+bool search_start_stretch(struct search *search, int64_t now_ms)
 {
-    if (!search->in_lap) {
-        search->lap_owed = false;
+    if (!must_walk(search) || now_ms < search->walk_ms)
+        return false;
+    if (!search->is_walking) {
+        search->owes_walk = false;
         search->walk_from = INT64_MIN;
     }
-    int64_t started_ms = clock_ms();
-    g_autoptr(GString) left = routes_left_types(search->routes);
-    g_autofree char *sql = inbox_call(search->inbox, "inbox_walk", "$1, $2, $3, $4");
-    g_autoptr(PGresult) found = db_query(db, err, sql, number_text(count_wanted(search, room)).text,
-                                         unwanted, number_text(search->walk_from).text, left->str);
-    bool advanced = false;
-    if (!found || !claim_hints(search, db, room, hints_of(found), jobs, &advanced, err))
-        return false;
-    search->in_lap = db_text(found, 0, 2) != NULL;
-    search->walk_from = db_number(found, 0, 2);
-    search->lap_owed |= advanced;
-    search->walk_ms = advanced ? 0 : clock_ms() + WALK_REST * (clock_ms() - started_ms + 1);
     return true;
 }
 
-bool search_step(struct search *search, struct db *db, struct room room, GPtrArray *jobs,
-                 struct error *err)
+void search_walked(struct search *search, const struct search_result *result, int64_t now_ms)
 {
-    g_autoptr(GString) unwanted =
-        routes_unwanted_types(search->routes, room.workers > 0, room.bytes > 0);
-    /* The walk follows each look that found nothing, so that wake-ups cannot starve it. */
-    if (search->look_ms <= clock_ms()) {
-        if (!look_at_oldest(search, db, room, unwanted->str, jobs, err))
-            return false;
-        if (jobs->len > 0 || search->look_ms == 0)
-            return true;
-    }
-    return !must_walk(search) || clock_ms() < search->walk_ms ||
-           walk(search, db, room, unwanted->str, jobs, err);
+    adapt_wanted(search, result);
+    bool found_something = result->rows > 0 || result->has_more;
+    search->is_walking = result->walk_goes_on;
+    search->walk_from = result->walk_from;
+    search->owes_walk |= found_something;
+    search->walk_ms = found_something ? 0 : now_ms + WALK_PAUSE_FACTOR * (result->query_ms + 1);
 }

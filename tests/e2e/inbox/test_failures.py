@@ -35,7 +35,7 @@ def test_a_failed_attempt_leaves_no_writes_and_charges_no_neighbour(processor, d
     assert [letter["reason"] for letter in dead_letters(processor)] == [
         "out of stock (SQLSTATE P0001)"
     ]
-    assert 'is dead after attempt 3 of handler "all": out of stock' in log
+    assert 'is dead after attempt 3 of handler "all": SQLSTATE P0001' in log
 
 
 def test_delays_double_up_to_their_limit(processor, db):
