@@ -10,18 +10,30 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-    &init_command,    &relay_command,     &inbox_command,   &status_command,
-    &doctor_command,  &verify_command,    &dead_command,    &replay_command,
-    &recover_command, &reprocess_command, &cleanup_command, &import_debezium_command,
-    &options_command, &drop_command,
+    &init_command,
+    &run_command,
+    &relay_command,
+    &inbox_command,
+    &status_command,
+    &doctor_command,
+    &verify_command,
+    &dead_command,
+    &replay_command,
+    &recover_command,
+    &reprocess_command,
+    &cleanup_command,
+    &import_debezium_command,
+    &options_command,
+    &drop_command,
 };
 
 static void print_overview(FILE *to)
 {
-    (void)fputs("Usage: walpost COMMAND [-c FILE] [--set section.key=value]...\n\n"
-                "Relays a PostgreSQL outbox table to Kafka, and handles each event once.\n\n"
-                "Commands:\n",
-                to);
+    (void)fputs(
+        "Usage: walpost COMMAND [-c FILE|FOLDER] [--pipeline NAME] [--set section.key=value]...\n\n"
+        "Relays a PostgreSQL outbox table to Kafka, and handles each event once.\n\n"
+        "Commands:\n",
+        to);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
         (void)fprintf(to, "  %-16s %s\n", commands[i]->name, commands[i]->summary);
     }
@@ -64,14 +76,32 @@ static GOptionContext *describe(const struct command *command, const GOptionEntr
     return context;
 }
 
-static bool run_command(const struct command *command, int argc, char **argv, struct error *err)
+static bool run(const struct command *command, const struct config_source *source, char **arguments,
+                struct error *err)
+{
+    if (command->needs_no_config)
+        return command->run(NULL, arguments, err);
+    if (!command->run || (command->run_many && !source->pipeline && source_is_folder(source)))
+        return command->run_many(source, err);
+    GUARD(config_free) struct config *config = folder_read_one(source, err);
+    if (!config)
+        return false;
+    config_apply_to_log(config);
+    return command->run(config, arguments, err);
+}
+
+static bool parse_and_run(const struct command *command, int argc, char **argv, struct error *err)
 {
     g_autofree char *path = NULL;
+    g_autofree char *pipeline = NULL;
     g_auto(GStrv) assignments = NULL;
     g_auto(GStrv) arguments = NULL;
     const GOptionEntry shared_flags[] = {
         {"config", 'c', 0, G_OPTION_ARG_FILENAME, &path,
-         "The configuration file (default: $WALPOST_CONFIG, else none)", "FILE"},
+         "The configuration file, or a folder of them (default: $WALPOST_CONFIG, else none)",
+         "FILE|FOLDER"},
+        {"pipeline", 0, 0, G_OPTION_ARG_STRING, &pipeline, "Only this pipeline of the folder",
+         "NAME"},
         {"set", 0, 0, G_OPTION_ARG_STRING_ARRAY, &assignments,
          "Set one option, over the file and the environment", "section.key=value"},
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &arguments, NULL, NULL},
@@ -88,22 +118,16 @@ static bool run_command(const struct command *command, int argc, char **argv, st
         return FAIL_PREFIX(err, "walpost %s", command->name);
     }
 
-    GUARD(config_free) struct config *config = NULL;
-    if (!command->needs_no_config) {
-        const char *file = path ? path : g_getenv("WALPOST_CONFIG");
-        config = config_load(file && *file ? file : NULL, environ, assignments, err);
-        if (!config)
-            return false;
-        log_configure(config->log.level, config->log.format == LOG_FORMAT_JSON);
-        config_hide_secrets(config);
-    }
-    return command->run(config, arguments ? arguments : (char *[]){NULL}, err);
+    const char *named = path ? path : g_getenv("WALPOST_CONFIG");
+    const struct config_source source = {named && *named ? named : NULL, environ, assignments,
+                                         pipeline};
+    return run(command, &source, arguments ? arguments : (char *[]){NULL}, err);
 }
 
-/* The command may stand after -c and --set too. Returns its index, or 0. */
+/* The command may stand after the shared flags too. Returns its index, or 0. */
 static int command_position(int argc, char **argv)
 {
-    static const char *const with_value[] = {"-c", "--config", "--set", NULL};
+    static const char *const with_value[] = {"-c", "--config", "--pipeline", "--set", NULL};
     for (int i = 1; i < argc; i += g_strv_contains(with_value, argv[i]) ? 2 : 1) {
         if (argv[i][0] != '-')
             return i;
@@ -138,7 +162,7 @@ int main(int argc, char **argv)
     struct error err;
     const struct command *command = find_command(argv[position], &err);
     memmove(argv + 2, argv + 1, (size_t)(position - 1) * sizeof *argv);
-    if (command && run_command(command, argc - 1, argv + 1, &err)) {
+    if (command && parse_and_run(command, argc - 1, argv + 1, &err)) {
         if (fflush(stdout) == 0 && !ferror(stdout))
             return 0;
         error_set(&err, ERROR_FAILED, "could not write to standard output");

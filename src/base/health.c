@@ -116,6 +116,19 @@ void health_retire(struct health *health)
     g_mutex_unlock(health->lock);
 }
 
+void health_fail(const struct error *cause)
+{
+    const GPtrArray *parts = pipeline_current()->parts;
+    struct health *whole = health_get("pipeline");
+    g_autofree char *text = log_redact(cause->text);
+    g_mutex_lock(whole->lock);
+    for (guint i = 0; i < parts->len; i++)
+        ((struct health *)parts->pdata[i])->retired = parts->pdata[i] != whole;
+    whole->report.state = HEALTH_DOWN;
+    g_strlcpy(whole->report.cause, text, sizeof whole->report.cause);
+    g_mutex_unlock(whole->lock);
+}
+
 GArray *health_reports(void)
 {
     GArray *reports = g_array_new(FALSE, FALSE, sizeof(struct health_report));

@@ -28,6 +28,10 @@ void health_beat(struct health *health);
 /* Says that the part has finished or is not in use, so that probes leave it out. */
 void health_retire(struct health *health);
 
+/* Says that the whole pipeline has stopped for this cause, which replaces its parts. Logs nothing.
+ */
+void health_fail(const struct error *cause);
+
 struct health_report {
     const char *name;
     enum health_state state;

@@ -37,6 +37,14 @@ char *log_redact(const char *text)
     return g_string_free(redacted, FALSE);
 }
 
+void log_redact_error(struct error *err)
+{
+    g_autofree char *text = log_redact(err->text);
+    g_autofree char *hint = log_redact(err->hint);
+    g_strlcpy(err->text, text, sizeof err->text);
+    g_strlcpy(err->hint, hint, sizeof err->hint);
+}
+
 static void append_text(GString *line, const char *text)
 {
     for (const char *at = text; *at; at++) {
@@ -59,22 +67,21 @@ static void emit(enum log_level level, const char *raw_message, const char *raw_
     struct time_text now = time_text(g_get_real_time());
     g_autoptr(GString) line = g_string_new(NULL);
     if (pipeline->logs_json) {
-        g_string_printf(line, "{\"time\":\"%s\",\"level\":\"%s\",\"message\":", now.text,
-                        names[level]);
-        json_append_string(line, slice_of(message));
-        if (pipeline->name) {
-            g_string_append(line, ",\"pipeline\":");
-            json_append_string(line, slice_of(pipeline->name));
-        }
-        if (*hint) {
-            g_string_append(line, ",\"hint\":");
-            json_append_string(line, slice_of(hint));
-        }
-        g_string_append_c(line, '}');
+        json_open(line, NULL, '{');
+        json_put_text(line, "time", now.text);
+        json_put_text(line, "level", names[level]);
+        if (pipeline->name)
+            json_put_text(line, "pipeline", pipeline->name);
+        json_put_text(line, "message", message);
+        if (*hint)
+            json_put_text(line, "hint", hint);
+        json_close(line, '}');
     } else {
         g_string_printf(line, "%s %s: ", now.text, names[level]);
-        if (pipeline->name)
-            g_string_append_printf(line, "[%s] ", pipeline->name);
+        if (pipeline->name) {
+            append_text(g_string_append_c(line, '['), pipeline->name);
+            g_string_append(line, "] ");
+        }
         append_text(line, message);
         if (*hint) {
             g_string_append(line, " (hint: ");

@@ -11,13 +11,14 @@ enum log_level {
     LOG_ERROR,
 };
 
-/* These three concern the calling thread's pipeline, whose name is in each of its lines. */
+/* These concern the calling thread's pipeline, whose name is in each of its lines. */
 void log_configure(enum log_level least, bool json);
 /* From now on the log shows *** where a library or a server quotes `secret`. A very short one is
  * not hidden, because it would also match ordinary words, and their gaps would give it away. */
 void log_hide(const char *secret);
 /* A copy of `text` without those secrets, for text that is shown elsewhere than in the log. */
 char *log_redact(const char *text);
+void log_redact_error(struct error *err);
 
 void log_write(enum log_level level, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* Logs the error's text and hint. */

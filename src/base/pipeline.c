@@ -10,6 +10,7 @@ static struct pipeline *unnamed;
 static struct pipeline *create(const char *name, enum log_level log_level, bool logs_json)
 {
     struct pipeline *pipeline = g_new0(struct pipeline, 1);
+    pipeline->references = 1;
     pipeline->name = g_strdup(name);
     pipeline->stop_fd = eventfd(0, EFD_CLOEXEC);
     pipeline->log_level = log_level;
@@ -27,8 +28,10 @@ struct pipeline *pipeline_new(const char *name)
     return create(name, parent->log_level, parent->logs_json);
 }
 
-void pipeline_free(struct pipeline *pipeline)
+void pipeline_unref(struct pipeline *pipeline)
 {
+    if (atomic_fetch_sub(&pipeline->references, 1) > 1)
+        return;
     g_ptr_array_unref(pipeline->secrets);
     g_ptr_array_unref(pipeline->parts);
     g_ptr_array_unref(pipeline->metrics);
@@ -36,6 +39,12 @@ void pipeline_free(struct pipeline *pipeline)
     close(pipeline->stop_fd);
     g_free(pipeline->name);
     g_free(pipeline);
+}
+
+struct pipeline *pipeline_ref(struct pipeline *pipeline)
+{
+    pipeline->references++;
+    return pipeline;
 }
 
 static void create_unnamed(void)

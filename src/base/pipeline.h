@@ -12,6 +12,7 @@
 
 struct pipeline {
     char *name; /* for the log and the `pipeline` label; NULL where the process has only one */
+    atomic_int references;
     atomic_bool stop_requested;
     int stop_fd;
     _Atomic enum log_level log_level;
@@ -25,8 +26,9 @@ struct pipeline {
 
 /* It logs as the caller's pipeline does, until log_configure() is called for it. */
 struct pipeline *pipeline_new(const char *name);
-/* No thread may work for it any more. */
-void pipeline_free(struct pipeline *pipeline);
+/* A thread from thread_start() holds a reference while it runs. */
+struct pipeline *pipeline_ref(struct pipeline *pipeline);
+void pipeline_unref(struct pipeline *pipeline);
 
 struct pipeline *pipeline_current(void);
 /* Makes the calling thread work for `pipeline`, and returns the one that it worked for before. A

@@ -1,6 +1,13 @@
+#include "base/json.h"
 #include "cleanup/halves.h"
 #include "commands/command.h"
+#include "commands/each.h"
 #include "ops/status_report.h"
+
+/* Pipelines that are asked side by side, since an unreachable one takes seconds to fail. */
+enum {
+    AT_ONCE = 8
+};
 
 static gboolean as_json;
 
@@ -9,7 +16,7 @@ static const GOptionEntry flags[] = {
     {0},
 };
 
-static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
+static bool describe(const struct config *config, GString *out, struct error *err)
 {
     GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
     unsigned halves = halves_of(config, db);
@@ -18,10 +25,58 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
     if (!db || (relay && !status_of_relay(db, config, relay, err)) ||
         (inbox && !status_of_inbox(db, config, inbox, err)))
         return false;
-    g_autoptr(GString) out = g_string_new(NULL);
     (as_json ? status_append_json : status_append_text)(out, relay, inbox);
+    return true;
+}
+
+static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
+{
+    g_autoptr(GString) out = g_string_new(NULL);
+    if (!describe(config, out, err))
+        return false;
     (void)fputs(out->str, stdout);
     return true;
+}
+
+static void print_text(void *unused G_GNUC_UNUSED, const char *name, const GString *output,
+                       const struct error *failure)
+{
+    (void)printf("== %s ==\n", name);
+    if (!failure)
+        (void)printf("%s\n", output->str);
+    else if (*failure->hint)
+        (void)printf("error: %s\nhint: %s\n\n", failure->text, failure->hint);
+    else
+        (void)printf("error: %s\n\n", failure->text);
+}
+
+static void add_json(void *members, const char *name, const GString *output,
+                     const struct error *failure)
+{
+    if (!failure) {
+        g_autofree char *object = g_strchomp(g_strdup(output->str));
+        json_put_raw(members, name, slice_of(object));
+        return;
+    }
+    json_open(members, name, '{');
+    json_put_text(members, "error", failure->text);
+    json_put_text(members, "hint", *failure->hint ? failure->hint : NULL);
+    json_close(members, '}');
+}
+
+static bool run_many(const struct config_source *source, struct error *err)
+{
+    g_autoptr(GString) json = g_string_new(NULL);
+    json_open(json, NULL, '{');
+    json_open(json, "pipelines", '{');
+    struct each each = {describe, .after = as_json ? add_json : print_text, .context = json,
+                        .at_once = AT_ONCE};
+    bool ok = each_pipeline(source, each, err);
+    json_close(json, '}');
+    json_close(json, '}');
+    if (as_json)
+        (void)puts(json->str);
+    return ok;
 }
 
 const struct command status_command = {
@@ -30,4 +85,5 @@ const struct command status_command = {
     .example = "walpost status -c walpost.ini\nwalpost status --json | jq .relay.lag_seconds",
     .flags = flags,
     .run = run,
+    .run_many = run_many,
 };

@@ -89,12 +89,13 @@ struct config *config_from_settings(const char *path, GPtrArray *settings, struc
 struct config *config_load(const char *path, char *const *environment, char *const *assignments,
                            struct error *err)
 {
-    GPtrArray *settings = settings_gather(path, environment, assignments, err);
+    GPtrArray *settings = settings_gather(NULL, path, environment, assignments, err);
     return settings ? config_from_settings(path, settings, err) : NULL;
 }
 
-void config_hide_secrets(const struct config *config)
+void config_apply_to_log(const struct config *config)
 {
+    log_configure(config->log.level, config->log.format == LOG_FORMAT_JSON);
     for (guint i = 0; i < config->settings->len; i++) {
         const struct setting *setting = config->settings->pdata[i];
         if (setting->secret)
@@ -110,6 +111,7 @@ void config_free(struct config *config)
     g_ptr_array_unref(config->handlers);
     g_ptr_array_unref(config->settings);
     g_free(config->path);
+    g_free(config->pipeline);
     g_free(config);
 }
 
@@ -123,8 +125,35 @@ bool config_is_set(const struct config *config, const char *section, const char 
     return false;
 }
 
+bool config_equal(const struct config *a, const struct config *b)
+{
+    if (a->settings->len != b->settings->len || a->handlers->len != b->handlers->len)
+        return false;
+    /* An event goes to the first handler that matches, so their order counts. */
+    for (guint i = 0; i < a->handlers->len; i++) {
+        const struct handler_config *left = a->handlers->pdata[i];
+        const struct handler_config *right = b->handlers->pdata[i];
+        if (strcmp(left->name, right->name) != 0)
+            return false;
+    }
+    for (guint i = 0; i < a->settings->len; i++) {
+        const struct setting *left = a->settings->pdata[i];
+        const struct setting *right = settings_find(b->settings, left->section, left->key);
+        if (!right || g_strcmp0(left->path, right->path) != 0 ||
+            strcmp(left->value, right->value) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool config_uses_relay(const struct config *config)
+{
+    return !config_uses_inbox(config) || config_is_set(config, "outbox", NULL) ||
+           config_is_set(config, "relay", NULL) || config_is_set(config, "replay", NULL);
+}
+
 bool config_uses_inbox(const struct config *config)
 {
-    return config->handlers->len > 0 || config->relay.sink == SINK_HANDLERS ||
+    return config->handlers->len > 0 || sink_kind_of(config)->runs_handlers ||
            config_is_set(config, "inbox", NULL);
 }

@@ -16,7 +16,8 @@
 #define HANDLER_PREFIX "handler "
 
 struct config {
-    char *path; /* the file that was read, as the user named it, or NULL */
+    char *path;     /* the file or folder that was read, as the user named it, or NULL */
+    char *pipeline; /* its name in that folder, else NULL */
     struct postgres_config postgres;
     struct outbox_config outbox;
     struct relay_config relay;
@@ -47,11 +48,16 @@ struct config *config_from_settings(const char *path, GPtrArray *settings, struc
 void config_free(struct config *config);
 GUARD_DEFINE(config, config_free)
 
-/* Keeps the values of the secret options out of the calling thread's pipeline's log. */
-void config_hide_secrets(const struct config *config);
+/* Whether the two would behave alike, however their files are laid out. */
+bool config_equal(const struct config *a, const struct config *b);
+
+/* Gives the calling thread's pipeline the [log] options, and hides the secrets from its log. */
+void config_apply_to_log(const struct config *config);
 
 /* Whether the user set that option, or with a NULL `key` any option of the section. A handler's
  * section is "handler NAME". */
 bool config_is_set(const struct config *config, const char *section, const char *key);
+/* Whether it sets an option of the relay, or has no inbox and so can mean nothing else. */
+bool config_uses_relay(const struct config *config);
 /* Whether anything is configured that needs the inbox table. */
 bool config_uses_inbox(const struct config *config);

@@ -2,7 +2,8 @@
 
 static const struct option http_options[] = {
     {"listen", OPTION_TEXT, offsetof(struct http_config, listen), "",
-     "`host:port` where `relay` and `inbox` serve /metrics, /healthz and /readyz, with no login. "
+     "`host:port` where `run`, `relay` and `inbox` serve /metrics, /healthz and /readyz, with no "
+     "login. "
      "`:9187` is every IPv4 address, `[::1]:9187` an IPv6 one. Empty is off."},
     {"sample_interval", OPTION_DURATION, offsetof(struct http_config, sample_interval_ms), "10s",
      "How often lag, retained WAL, backlog and dead letters are read from the database.",

@@ -56,4 +56,28 @@ static bool check(const struct config *config G_GNUC_UNUSED, const void *values,
            check_url("replication_url", postgres->replication_url, err);
 }
 
+static const char *part_of(const PQconninfoOption *parts, const char *keyword,
+                           const char *otherwise)
+{
+    for (; parts && parts->keyword; parts++) {
+        if (strcmp(parts->keyword, keyword) == 0 && parts->val && *parts->val)
+            return parts->val;
+    }
+    return otherwise;
+}
+
+char *postgres_slot_address(const struct postgres_config *postgres, const char *slot)
+{
+    const char *url = postgres->replication_url ? postgres->replication_url : postgres->url;
+    PQconninfoOption *parts = PQconninfoParse(url ? url : "", NULL);
+    const char *database = part_of(parts, "dbname", g_getenv("PGDATABASE"));
+    g_autofree char *usual =
+        g_strconcat("walpost_", database ? database : part_of(parts, "user", ""), NULL);
+    char *address = g_strjoin("\n", part_of(parts, "service", ""),
+                              part_of(parts, "hostaddr", part_of(parts, "host", "")),
+                              part_of(parts, "port", "5432"), slot ? slot : usual, NULL);
+    PQconninfoFree(parts);
+    return address;
+}
+
 const struct section postgres_section = {"postgres", "The database.", options, check};

@@ -2,10 +2,9 @@
 
 #include "base/text.h"
 #include "config/config.h"
+#include "config/ini.h"
 #include "config/kafka.h"
 #include "config/substitute.h"
-
-#include <ini.h>
 
 #define PREFIX "WALPOST_"
 
@@ -127,8 +126,12 @@ static bool store(struct gathering *gathering, const struct setting *fresh)
     const char *value = fresh->value;
     struct setting *setting = settings_find(gathering->settings, section, key);
     /* Variables come in no order, so NAME and NAME_FILE cannot override each other. */
-    bool is_rival = setting && (gathering->folder || (g_str_has_prefix(gathering->origin, PREFIX) &&
-                                                      g_str_has_prefix(setting->origin, PREFIX)));
+    bool is_rival = false;
+    if (setting && gathering->folder)
+        is_rival = strcmp(setting->origin, gathering->origin) == 0;
+    else if (setting)
+        is_rival = g_str_has_prefix(gathering->origin, PREFIX) &&
+                   g_str_has_prefix(setting->origin, PREFIX);
     if (is_rival && strcmp(setting->value, value) != 0)
         return FAIL(gathering->err, ERROR_CONFIG, "%s.%s is set twice", section, key);
     if (!setting) {
@@ -220,7 +223,7 @@ static bool holds_comment(const char *key, const char *value)
            !g_regex_match_simple(free_text, key, G_REGEX_CASELESS, 0);
 }
 
-static int add_line(void *context, const char *section, const char *key, const char *value)
+static bool add_line(void *context, const char *section, const char *key, const char *value)
 {
     struct gathering *gathering = context;
     g_autofree char *trimmed = text_trim(g_strdup(value));
@@ -231,37 +234,18 @@ static int add_line(void *context, const char *section, const char *key, const c
                                      "value, give the option in the environment");
 }
 
-/* inih drops the rest of a section's line without a word. */
-static bool check_section_lines(const char *path, const char *text, struct error *err)
-{
-    g_autoptr(GRegex) crowded = g_regex_new("^\\s*\\[[^]]*\\]\\s*[^\\s;#]", 0, 0, NULL);
-    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
-    for (int i = 0; lines[i]; i++) {
-        if (g_regex_match(crowded, lines[i], 0, NULL))
-            return FAIL(err, ERROR_CONFIG, "%s, line %d: text follows the [section]", path, i + 1);
-    }
-    return true;
-}
-
 static bool add_file(GPtrArray *settings, const char *path, struct error *err)
 {
     g_autofree char *text = text_read_file(path, err);
-    if (!text || !check_section_lines(path, text, err))
+    if (!text)
         return false;
-    /* By default inih cuts a value near 200 bytes or at " ;", and joins indented lines. */
-    ini_use_stack = false;
-    ini_allow_realloc = true;
-    ini_max_line = TEXT_FILE_MAX_BYTES + 8;
-    ini_allow_inline_comments = false;
-    ini_allow_multiline = false;
-    ini_stop_on_first_error = true;
-
     g_autofree char *whole_path = g_canonicalize_filename(path, NULL);
     g_autofree char *folder = g_path_get_dirname(whole_path);
     struct gathering gathering = {settings, path, folder, err};
-    error_set(err, ERROR_CONFIG, "expected [section] or key = value");
-    int line = ini_parse_string(text, add_line, &gathering);
-    return line == 0 || FAIL_PREFIX(err, "%s, line %d", path, line);
+    int line = 0;
+    if (!ini_parse(text, add_line, &gathering, &line, err))
+        return FAIL_PREFIX(err, "%s, line %d", path, line);
+    return true;
 }
 
 /* Handler names may hold _, so the key is the longest ending that is an option. */
@@ -336,11 +320,13 @@ static bool add_assignment(GPtrArray *settings, const char *assignment, struct e
     return add(&gathering, sides[0], dot + 1, g_strstrip(sides[1])) || FAIL_PREFIX(err, "--set");
 }
 
-GPtrArray *settings_gather(const char *path, char *const *environment, char *const *assignments,
-                           struct error *err)
+GPtrArray *settings_gather(const char *common, const char *path, char *const *environment,
+                           char *const *assignments, struct error *err)
 {
     g_autoptr(GPtrArray) settings = g_ptr_array_new_with_free_func(setting_free);
-    bool ok = !path || add_file(settings, path, err);
+    bool ok = !common || add_file(settings, common, err);
+    if (ok && path)
+        ok = add_file(settings, path, err);
     for (; ok && environment && *environment; environment++)
         ok = add_variable(settings, *environment, err);
     for (; ok && assignments && *assignments; assignments++)

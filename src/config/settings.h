@@ -1,5 +1,5 @@
-/* What the user wrote, before it has a type: the INI file, then the environment, then --set, each
- * over the one before. Unknown names are refused here. */
+/* What the user wrote, before it has a type: a folder's common.ini, the INI file, then the
+ * environment, then --set, each over the one before. Unknown names are refused here. */
 #pragma once
 
 #include "config/option.h"
@@ -14,10 +14,10 @@ struct setting {
     bool secret;
 };
 
-/* `path` and `assignments` ("section.key=value") may be NULL. Returns an array of
+/* The two paths and `assignments` ("section.key=value") may be NULL. Returns an array of
  * struct setting, in order of first mention. */
-GPtrArray *settings_gather(const char *path, char *const *environment, char *const *assignments,
-                           struct error *err);
+GPtrArray *settings_gather(const char *common, const char *path, char *const *environment,
+                           char *const *assignments, struct error *err);
 
 void setting_free(void *setting);
 /* The value that the setting would have if its files were read now. The caller frees it. */

@@ -4,7 +4,11 @@
 
 #include "config/config.h"
 
-#include <event2/http.h>
+#include <event2/event.h>
 
-/* Listens on http.listen; free it with evhttp_free(). Fails with ERROR_CONFIG. */
-struct evhttp *http_start(struct event_base *loop, const struct config *config, struct error *err);
+struct http_server;
+
+/* Listens on http.listen; `pipelines` is an array of struct pipeline. Fails with ERROR_CONFIG. */
+struct http_server *http_start(struct event_base *loop, const struct http_config *config,
+                               const GPtrArray *pipelines, struct error *err);
+void http_stop(struct http_server *server);
