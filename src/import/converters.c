@@ -12,28 +12,26 @@ static const struct known_class {
     {"(io.debezium.converters.)?(BinaryData|ByteBuffer)(Converter)?", "binary"},
 };
 
-static const char *take_option(struct draft *draft, enum side side, const char *key,
+static const char *take_option(struct draft *draft, enum setting_owner owner, const char *key,
                                const char *option, const char *map)
 {
-    return draft_take_choice(draft, side, draft_printf(draft, "%s.%s", key, option), map);
+    return draft_take_choice(draft, owner, draft_printf(draft, "%s.%s", key, option), map);
 }
 
-static void take_all_under(struct draft *draft, enum side side, const char *key, const char *why)
+static void ignore_all_under(struct draft *draft, enum setting_owner owner, const char *key,
+                             const char *why)
 {
-    const char *prefix = draft_printf(draft, "%s.", key);
-    g_autoptr(GList) keys = draft_leftovers(draft, side);
-    for (const GList *left = keys; left; left = left->next) {
-        if (g_str_has_prefix(left->data, prefix))
-            draft_ignore(draft, side, left->data, why);
-    }
+    g_autoptr(GList) keys = draft_leftovers_under(draft, owner, draft_printf(draft, "%s.", key));
+    for (const GList *left = keys; left; left = left->next)
+        draft_ignore(draft, owner, left->data, why);
 }
 
 /* Returns walpost's name for the converter at `key`, one of the NULL-terminated `allowed`, or NULL
  * where it was refused. */
-static const char *take_class(struct draft *draft, enum side side, const char *key,
+static const char *take_class(struct draft *draft, enum setting_owner owner, const char *key,
                               const char *const *allowed)
 {
-    const char *class = draft_take_resolved(draft, side, key);
+    const char *class = draft_take_resolved(draft, owner, key);
     for (size_t i = 0; class && i < G_N_ELEMENTS(known_classes); i++) {
         const char *name = known_classes[i].converter;
         const char *whole = draft_printf(draft, "^%s$", known_classes[i].pattern);
@@ -41,56 +39,64 @@ static const char *take_class(struct draft *draft, enum side side, const char *k
             return name;
     }
     if (class)
-        draft_refuse(draft, side, key, draft_printf(draft, "walpost has no %.200s here", class));
+        draft_refuse(draft, owner, key, draft_printf(draft, "walpost has no %.200s here", class));
     return NULL;
 }
 
-static const char *take_converter(struct draft *draft, enum side side, const char *key,
+static const char *take_converter(struct draft *draft, enum setting_owner owner, const char *key,
                                   const char *const *allowed)
 {
-    const char *name = take_class(draft, side, key, allowed);
+    const char *name = take_class(draft, owner, key, allowed);
     const char *delegate_key = draft_printf(draft, "%s.delegate.converter.type", key);
     if (g_strcmp0(name, "json") == 0) {
-        (void)take_option(draft, side, key, "decimal.format", "BASE64");
-        const char *schemas = take_option(draft, side, key, "schemas.enable", BOOLEAN_CHOICES);
+        (void)take_option(draft, owner, key, "decimal.format", "BASE64");
+        const char *schemas = take_option(draft, owner, key, "schemas.enable", BOOLEAN_CHOICES);
         name = g_strcmp0(schemas, "false") == 0 ? "json" : "json_schema";
     } else if (g_strcmp0(name, "string") == 0) {
-        (void)take_option(draft, side, key, "encoding", "UTF-8|UTF8");
-        (void)take_option(draft, side, key, "converter.encoding", "UTF-8|UTF8");
-        (void)take_option(draft, side, key, "serializer.encoding", "UTF-8|UTF8");
-    } else if (g_strcmp0(name, "binary") == 0 && draft_peek(draft, side, delegate_key)) {
+        (void)take_option(draft, owner, key, "encoding", "UTF-8|UTF8");
+        (void)take_option(draft, owner, key, "converter.encoding", "UTF-8|UTF8");
+        (void)take_option(draft, owner, key, "serializer.encoding", "UTF-8|UTF8");
+    } else if (g_strcmp0(name, "binary") == 0 && draft_peek(draft, owner, delegate_key)) {
         const char *delegate =
-            take_converter(draft, side, delegate_key, (const char *[]){"json", "string", NULL});
+            take_converter(draft, owner, delegate_key, (const char *[]){"json", "string", NULL});
         name = delegate ? draft_printf(draft, "binary+%s", delegate) : NULL;
     }
-    take_all_under(draft, side, key, "no effect on these records");
+    ignore_all_under(draft, owner, key, "no effect on these records");
     return name;
 }
 
-/* Connect takes a converter's options from the file that names its class, and from no other. */
-static void import_converter(struct draft *draft, const char *part, const char *const *allowed)
+/* Connect takes a converter's options from the file that names its class, and from no other.
+ * Returns NULL where no converter is named, or it was refused. */
+static const char *import_converter(struct draft *draft, const char *part,
+                                    const char *const *allowed)
 {
     const char *key = draft_printf(draft, "%s.converter", part);
     const char *option = draft_printf(draft, "debezium.%s_converter", part);
-    enum side side = draft_peek(draft, CONNECTOR, key) ? CONNECTOR : WORKER;
-    if (side == WORKER)
-        take_all_under(draft, CONNECTOR, key,
-                       "Connect reads it only where the connector names the converter too");
-    if (draft_peek(draft, side, key)) {
-        draft_set(draft, option, take_converter(draft, side, key, allowed));
-    } else if (strcmp(part, "header") != 0) {
+    enum setting_owner owner = draft_peek(draft, CONNECTOR, key) ? CONNECTOR : WORKER;
+    if (owner == WORKER)
+        ignore_all_under(draft, CONNECTOR, key,
+                         "Connect reads it only where the connector names the converter too");
+    if (draft_peek(draft, owner, key)) {
+        const char *name = take_converter(draft, owner, key, allowed);
+        draft_set(draft, option, name);
+        return name;
+    }
+    if (strcmp(part, "header") != 0) {
         draft_set(draft, option, "json_schema");
         draft_note(draft, draft_printf(draft,
                                        "No %s was given, so JSON with schemas is assumed. Import "
                                        "with the worker's file to be sure.",
                                        key));
     }
+    return NULL;
 }
 
-void import_converters(struct draft *draft)
+const char *import_converters(struct draft *draft)
 {
     const char *const for_data[] = {"json", "string", "binary", NULL};
     import_converter(draft, "key", for_data);
     import_converter(draft, "value", for_data);
-    import_converter(draft, "header", (const char *[]){"json", "string", "simple", NULL});
+    const char *header =
+        import_converter(draft, "header", (const char *[]){"json", "string", "simple", NULL});
+    return header ? header : "simple";
 }

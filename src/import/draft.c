@@ -2,18 +2,22 @@
 
 #include "config/config.h"
 #include "config/substitute.h"
+#include "import/references.h"
 
 struct assignment {
     const char *option, *value;
 };
 
-struct draft *draft_new(GHashTable *connector, GHashTable *worker)
+struct draft *draft_new(const struct connect_file *connector, GHashTable *worker)
 {
     struct draft *draft = g_new(struct draft, 1);
     *draft = (struct draft){
-        .settings = {g_hash_table_ref(connector), g_hash_table_ref(worker)},
+        .settings = {g_hash_table_ref(connector->settings), g_hash_table_ref(worker)},
         .taken = {g_hash_table_new(g_str_hash, g_str_equal),
                   g_hash_table_new(g_str_hash, g_str_equal)},
+        .spellings = g_hash_table_ref(connector->spellings),
+        .variables = g_hash_table_new(g_str_hash, g_str_equal),
+        .noted = g_hash_table_new(g_str_hash, g_str_equal),
         .strings = g_string_chunk_new(4096),
         .options = g_array_new(FALSE, FALSE, sizeof(struct assignment)),
         .notes = g_ptr_array_new(),
@@ -25,10 +29,13 @@ struct draft *draft_new(GHashTable *connector, GHashTable *worker)
 
 void draft_free(struct draft *draft)
 {
-    for (enum side side = CONNECTOR; side <= WORKER; side++) {
-        g_hash_table_unref(draft->settings[side]);
-        g_hash_table_unref(draft->taken[side]);
+    for (enum setting_owner owner = CONNECTOR; owner <= WORKER; owner++) {
+        g_hash_table_unref(draft->settings[owner]);
+        g_hash_table_unref(draft->taken[owner]);
     }
+    g_hash_table_unref(draft->spellings);
+    g_hash_table_unref(draft->variables);
+    g_hash_table_unref(draft->noted);
     g_string_chunk_free(draft->strings);
     g_array_unref(draft->options);
     g_ptr_array_unref(draft->notes);
@@ -51,79 +58,45 @@ const char *draft_printf(struct draft *draft, const char *format, ...)
     return keep(draft, text);
 }
 
-const char *draft_peek(const struct draft *draft, enum side side, const char *key)
+const char *draft_peek(const struct draft *draft, enum setting_owner owner, const char *key)
 {
-    return g_hash_table_lookup(draft->settings[side], key);
+    return g_hash_table_lookup(draft->settings[owner], key);
 }
 
-/* What a provider's alias stands for: "env", "file", "dir" or NULL. */
-static const char *provider_kind(struct draft *draft, const char *alias)
+static const char *take(struct draft *draft, enum setting_owner owner, const char *key,
+                        bool use_defaults)
 {
-    const char *class =
-        draft_peek(draft, WORKER, draft_printf(draft, "config.providers.%s.class", alias));
-    if (class ? strstr(class, ".EnvVarConfigProvider") != NULL : strcmp(alias, "env") == 0)
-        return "env";
-    if (class ? strstr(class, ".FileConfigProvider") != NULL : strcmp(alias, "file") == 0)
-        return "file";
-    if (class ? strstr(class, ".DirectoryConfigProvider") != NULL : g_str_has_prefix(alias, "dir"))
-        return "dir";
-    return NULL;
+    const char *value = draft_peek(draft, owner, key);
+    g_hash_table_add(draft->taken[owner], keep(draft, key));
+    return value ? references_translate(draft, key, value, use_defaults) : NULL;
 }
 
-static const char *respell(struct draft *draft, enum side side, const char *key, const char *value)
+const char *draft_take_exact(struct draft *draft, enum setting_owner owner, const char *key)
 {
-    g_autoptr(GRegex) references = g_regex_new("\\$\\{([\\w.-]++):([^${}]*+)\\}", 0, 0, NULL);
-    g_auto(GStrv) parts = g_regex_split(references, value, 0);
-    g_autoptr(GString) out = g_string_new(parts[0]);
-    for (guint i = 1; parts[0] && parts[i]; i += 3) {
-        const char *kind = provider_kind(draft, parts[i]);
-        char *colon = strrchr(parts[i + 1], ':');
-        if (!kind) {
-            draft_refuse(draft, side, key,
-                         draft_printf(draft,
-                                      "the provider \"%s\" is not Kafka's for variables, files or "
-                                      "folders; give the worker's file if it is, else use "
-                                      "${env:NAME} or ${file:PATH:KEY}",
-                                      parts[i]));
-            return NULL;
-        }
-        if (colon && strcmp(kind, "dir") == 0)
-            *colon = '/';
-        if (strcmp(kind, "env") == 0)
-            g_string_append_printf(out, "${env:%s}", colon ? colon + 1 : parts[i + 1]);
-        else
-            g_string_append_printf(out, "${file:%s}", parts[i + 1]);
-        g_string_append(out, parts[i + 2]);
-    }
-    return keep(draft, out->str);
+    return take(draft, owner, key, false);
 }
 
-const char *draft_take_exact(struct draft *draft, enum side side, const char *key)
+const char *draft_take(struct draft *draft, enum setting_owner owner, const char *key)
 {
-    const char *value = draft_peek(draft, side, key);
-    g_hash_table_add(draft->taken[side], keep(draft, key));
-    return value ? respell(draft, side, key, value) : NULL;
-}
-
-const char *draft_take(struct draft *draft, enum side side, const char *key)
-{
-    const char *value = draft_take_exact(draft, side, key);
+    const char *value = draft_take_exact(draft, owner, key);
     return value ? g_strstrip(keep(draft, value)) : NULL;
 }
 
-const char *draft_take_resolved(struct draft *draft, enum side side, const char *key)
+const char *draft_take_resolved(struct draft *draft, enum setting_owner owner, const char *key)
 {
     struct error err;
-    const char *value = draft_take(draft, side, key);
+    const char *value = take(draft, owner, key, true);
     g_autofree char *resolved = value ? substitute_references(value, &err) : NULL;
     if (value && !resolved)
-        draft_refuse(draft, side, key, draft_printf(draft, "it must be known now: %s", err.text));
+        draft_refuse(draft, owner, key,
+                     draft_printf(draft, "its value is needed for the import, but %s", err.text));
     return resolved ? g_strstrip(keep(draft, resolved)) : NULL;
 }
 
-const char *draft_take_choice(struct draft *draft, enum side side, const char *key, const char *map)
+const char *draft_take_choice(struct draft *draft, enum setting_owner owner, const char *key,
+                              const char *map)
 {
-    const char *value = draft_take_resolved(draft, side, key);
+    const char *value = draft_take_resolved(draft, owner, key);
     if (!value)
         return NULL;
     g_auto(GStrv) pairs = g_strsplit(map, "|", -1);
@@ -135,17 +108,24 @@ const char *draft_take_choice(struct draft *draft, enum side side, const char *k
             return keep(draft, ours ? ours : theirs);
         known = draft_printf(draft, "%s%s%s", known, *known ? ", " : "", theirs);
     }
-    draft_refuse(draft, side, key,
+    draft_refuse(draft, owner, key,
                  draft_printf(draft, "walpost can do %s, but not \"%.80s\"", known, value));
     return NULL;
 }
 
-GList *draft_leftovers(const struct draft *draft, enum side side)
+GList *draft_leftovers(const struct draft *draft, enum setting_owner owner)
 {
-    g_autoptr(GList) keys = g_hash_table_get_keys(draft->settings[side]);
+    return draft_leftovers_under(draft, owner, "");
+}
+
+GList *draft_leftovers_under(const struct draft *draft, enum setting_owner owner,
+                             const char *prefix)
+{
+    g_autoptr(GList) keys = g_hash_table_get_keys(draft->settings[owner]);
     GList *left = NULL;
     for (const GList *key = keys; key; key = key->next) {
-        if (!g_hash_table_contains(draft->taken[side], key->data))
+        if (g_str_has_prefix(key->data, prefix) &&
+            !g_hash_table_contains(draft->taken[owner], key->data))
             left = g_list_prepend(left, key->data);
     }
     return g_list_sort(left, (GCompareFunc)strcmp);
@@ -165,29 +145,43 @@ void draft_set(struct draft *draft, const char *option, const char *value)
     g_array_append_val(draft->options, assignment);
 }
 
-static void record(struct draft *draft, GPtrArray *list, enum side side, const char *key,
-                   const char *why)
+/* A line break in a key must not end the comment that shows it. */
+static char *one_line(struct draft *draft, const char *text)
 {
-    g_hash_table_add(draft->taken[side], keep(draft, key));
-    const char *line = draft_printf(draft, "%.200s%s%s%s", key, side == WORKER ? " (worker)" : "",
-                                    why ? ": " : "", why ? why : "");
-    /* A key with a line break must not end its comment. */
-    g_ptr_array_add(list, g_strdelimit(keep(draft, line), "\r\n", ' '));
+    return g_strdelimit(keep(draft, text), "\r\n", ' ');
 }
 
-void draft_ignore(struct draft *draft, enum side side, const char *key, const char *why)
+/* Marks the setting as dealt with, and returns a line about it. */
+static char *describe(struct draft *draft, enum setting_owner owner, const char *key,
+                      const char *why)
 {
-    record(draft, draft->ignored, side, key, why);
+    g_hash_table_add(draft->taken[owner], keep(draft, key));
+    const char *spelling = g_hash_table_lookup(draft->spellings, key);
+    return one_line(draft, draft_printf(draft, "%.200s%s%s%s", spelling ? spelling : key,
+                                        owner == WORKER && !spelling ? " (worker)" : "",
+                                        why ? ": " : "", why ? why : ""));
 }
 
-void draft_refuse(struct draft *draft, enum side side, const char *key, const char *why)
+void draft_ignore(struct draft *draft, enum setting_owner owner, const char *key, const char *why)
 {
-    record(draft, draft->refused, side, key, why);
+    g_ptr_array_add(draft->ignored, describe(draft, owner, key, why));
+}
+
+void draft_refuse(struct draft *draft, enum setting_owner owner, const char *key, const char *why)
+{
+    g_ptr_array_add(draft->refused, describe(draft, owner, key, why));
+}
+
+void draft_warn(struct draft *draft, enum setting_owner owner, const char *key, const char *why)
+{
+    draft_note(draft, draft_printf(draft, "%s.", describe(draft, owner, key, why)));
 }
 
 void draft_note(struct draft *draft, const char *text)
 {
-    g_ptr_array_add(draft->notes, keep(draft, text));
+    char *line = one_line(draft, text);
+    if (g_hash_table_add(draft->noted, line))
+        g_ptr_array_add(draft->notes, line);
 }
 
 static void append_comments(GString *out, const char *title, const GPtrArray *lines)

@@ -2,11 +2,12 @@
 #include "import/steps.h"
 
 struct property {
-    enum side side;
+    enum setting_owner owner;
     const char *key;
 };
 
-/* The place that decides a producer's property. The others are dealt with too. */
+/* A producer's property can be set in three places. Returns the one that wins, and lists the others
+ * as ignored. */
 static struct property find(struct draft *draft, const char *name)
 {
     const struct property places[] = {
@@ -16,9 +17,9 @@ static struct property find(struct draft *draft, const char *name)
     };
     const struct property *found = NULL;
     for (const struct property *at = places; at < places + G_N_ELEMENTS(places); at++) {
-        const char *value = draft_peek(draft, at->side, at->key);
+        const char *value = draft_peek(draft, at->owner, at->key);
         if (value && found)
-            draft_ignore(draft, at->side, at->key, draft_printf(draft, "%s wins", found->key));
+            draft_ignore(draft, at->owner, at->key, draft_printf(draft, "%s wins", found->key));
         else if (value)
             found = at;
     }
@@ -28,13 +29,13 @@ static struct property find(struct draft *draft, const char *name)
 static const char *take(struct draft *draft, const char *name)
 {
     struct property property = find(draft, name);
-    return draft_take(draft, property.side, property.key);
+    return draft_take(draft, property.owner, property.key);
 }
 
 static const char *take_choice(struct draft *draft, const char *name, const char *map)
 {
     struct property property = find(draft, name);
-    return draft_take_choice(draft, property.side, property.key, map);
+    return draft_take_choice(draft, property.owner, property.key, map);
 }
 
 static const char *login_option(struct draft *draft, const char *entry, const char *name)
@@ -48,19 +49,19 @@ static const char *login_option(struct draft *draft, const char *entry, const ch
 static void import_sasl(struct draft *draft)
 {
     struct property mechanism = find(draft, "sasl.mechanism");
-    if (!draft_peek(draft, mechanism.side, mechanism.key))
+    if (!draft_peek(draft, mechanism.owner, mechanism.key))
         draft_refuse(draft, WORKER, "producer.sasl.mechanism",
                      "it is unset, which means Kerberos; import with PLAINTEXT and write the "
                      "sasl.kerberos properties of [kafka] yourself");
-    const char *name = draft_take_choice(draft, mechanism.side, mechanism.key,
+    const char *name = draft_take_choice(draft, mechanism.owner, mechanism.key,
                                          "PLAIN|SCRAM-SHA-256|SCRAM-SHA-512");
     draft_set(draft, "kafka.sasl.mechanism", name);
 
     struct property login = find(draft, "sasl.jaas.config");
-    const char *entry = draft_take(draft, login.side, login.key);
+    const char *entry = draft_take(draft, login.owner, login.key);
     if (!name)
         return;
-    if (!draft_peek(draft, login.side, login.key))
+    if (!draft_peek(draft, login.owner, login.key))
         draft_refuse(draft, WORKER, "producer.sasl.jaas.config",
                      "it is missing; copy the entry from the JVM's JAAS file to it");
     if (!entry)
@@ -69,7 +70,7 @@ static void import_sasl(struct draft *draft)
     const char *password = login_option(draft, entry, "password");
     g_autofree char *token = java_jaas_option(entry, "tokenauth");
     if (!user || !password || token)
-        draft_refuse(draft, login.side, login.key,
+        draft_refuse(draft, login.owner, login.key,
                      "walpost takes a username and a password, and no delegation token");
     draft_set(draft, "kafka.sasl.username", user);
     draft_set(draft, "kafka.sasl.password", password);
@@ -90,9 +91,9 @@ static const char *store_type(struct draft *draft, const char *store, const char
 static void import_pem(struct draft *draft, const char *name, const char *option)
 {
     struct property property = find(draft, name);
-    const char *text = draft_take(draft, property.side, property.key);
+    const char *text = draft_take(draft, property.owner, property.key);
     if (text && strstr(text, "-----BEGIN"))
-        draft_refuse(draft, property.side, property.key,
+        draft_refuse(draft, property.owner, property.key,
                      "an INI file cannot hold PEM text; save it in a file, and name that in the "
                      "store's location, with the type PEM");
     else
@@ -102,11 +103,11 @@ static void import_pem(struct draft *draft, const char *name, const char *option
 static void import_truststore(struct draft *draft)
 {
     struct property location = find(draft, "ssl.truststore.location");
-    const char *path = draft_take(draft, location.side, location.key);
+    const char *path = draft_take(draft, location.owner, location.key);
     if (strcmp(store_type(draft, "truststore", path), "PEM") == 0)
         draft_set(draft, "kafka.ssl.ca.location", path);
     else if (path && *path)
-        draft_refuse(draft, location.side, location.key,
+        draft_refuse(draft, location.owner, location.key,
                      "librdkafka reads certificates only as PEM; run `keytool -list -rfc -keystore "
                      "STORE > ca.pem`, then name that file here, with ssl.truststore.type=PEM");
     (void)take(draft, "ssl.truststore.password");
@@ -116,7 +117,7 @@ static void import_truststore(struct draft *draft)
 static void import_keystore(struct draft *draft)
 {
     struct property location = find(draft, "ssl.keystore.location");
-    const char *path = draft_take(draft, location.side, location.key);
+    const char *path = draft_take(draft, location.owner, location.key);
     const char *type = store_type(draft, "keystore", path);
     const char *store_password = take(draft, "ssl.keystore.password");
     const char *key_password = take(draft, "ssl.key.password");
@@ -129,7 +130,7 @@ static void import_keystore(struct draft *draft)
         draft_set(draft, "kafka.ssl.keystore.password", store_password);
     } else if (path && *path) {
         draft_refuse(
-            draft, location.side, location.key,
+            draft, location.owner, location.key,
             "librdkafka does not read JKS; run `keytool -importkeystore -srckeystore STORE "
             "-destkeystore client.p12 -deststoretype PKCS12`, then name that file here");
     }

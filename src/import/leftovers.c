@@ -3,7 +3,7 @@
 #define PRODUCER "producer\\.(override\\.)?"
 #define ROUTER "transforms\\.[^.]+\\."
 
-enum verdict {
+enum action {
     IGNORE,
     WARN, /* ignored, but it needs a look before the cut-over */
     REFUSE,
@@ -13,13 +13,15 @@ enum verdict {
 static const struct rule {
     const char *keys;   /* a regular expression */
     const char *values; /* the same; NULL is any value */
-    enum verdict verdict;
+    enum action action;
     const char *why;
 } rules[] = {
     {PRODUCER "(partitioner\\.class|interceptor\\.classes)", ".+", REFUSE,
      "walpost runs no Java classes, and partitions as Java's default does"},
     {"exactly\\.once\\.(source\\.)?support", "enabled|required", REFUSE,
      "walpost delivers at least once; remove it if consumers drop repeats by the id header"},
+    {"producer\\.(key|value)\\.serializer", "(?!.*\\.(String|ByteArray)Serializer$).+", REFUSE,
+     "walpost sends the converter's bytes as they are"},
     {"skipped\\.operations", "(.*[ ,])?c([ ,].*)?", REFUSE, "it skips the outbox's inserts"},
     {"provide\\.transaction\\.metadata", "true", REFUSE, "walpost writes no transaction topic"},
     {"(schema|field)\\.name\\.adjustment\\.mode|" ROUTER "field\\.name\\.adjustment\\.mode", "none",
@@ -31,9 +33,6 @@ static const struct rule {
     {"slot\\.drop\\.on\\.stop", "true", WARN,
      "stopping the connector drops its slot; run `walpost init` with another relay.slot and "
      "relay.backfill = none first, in place of `init --adopt`"},
-    {"topic\\.creation\\.default\\.partitions", NULL, WARN,
-     "walpost creates no topics; create new ones first, or let the brokers"},
-    {"topic\\.creation\\..*", NULL, IGNORE, "walpost creates no topics"},
     {"message\\.prefix\\..*", NULL, IGNORE, "logical messages are never published"},
     {"heartbeat\\..*|topic\\.heartbeat\\..*", NULL, IGNORE,
      "walpost needs no heartbeats to release WAL, and sends none"},
@@ -51,8 +50,8 @@ static const struct rule {
      NULL, IGNORE, "the slot and the publication are taken as they are"},
     {"signal\\..*|notification\\..*|incremental\\.snapshot\\..*|read\\.only", NULL, IGNORE,
      "`walpost replay` publishes rows again"},
-    {"(schema|database)\\.((in|ex)clude\\.list|whitelist|blacklist)|table\\.ignore\\.builtin", NULL,
-     IGNORE, "the table is named already"},
+    {"(table|schema|database)\\.((in|ex)clude\\.list|whitelist|blacklist)|table\\.ignore\\.builtin",
+     NULL, IGNORE, "the tables are named already"},
 
     {"tasks\\.max(\\.enforce)?|max\\.(batch|queue)\\..*|poll\\..*|queue\\..*|errors\\..*|"
      "retriable\\..*|offsets?\\..*|status\\.update\\..*|statistics\\..*|custom\\.metric\\.tags|"
@@ -69,42 +68,61 @@ static const struct rule {
      "snapshot\\.mode\\..*|sourceinfo\\.struct\\.maker|transaction\\.metadata\\.factory|"
      "(database|driver)\\.(tcpKeepAlive|\\w+Timeout|ApplicationName)",
      NULL, IGNORE},
+
+    /* These are the rest of the settings that Debezium 3.7 and its router read. */
+    {"column\\.((in|ex)clude\\.list|whitelist|blacklist|mask\\..*|truncate\\..*|propagate\\..*)|"
+     "datatype\\.propagate\\..*|converters|post\\.processors|sanitize\\.field\\.names|"
+     "(schema|field)\\.name\\.adjustment\\.mode|include\\.schema\\.comments|"
+     "topic\\.(naming\\.strategy|delimiter)|slot\\.stream\\.params|"
+     "snapshot\\.(query\\.mode.*|select\\.statement\\..*|include\\.collection\\.list)|"
+     "database\\.initial\\.statements|(database|driver)\\.ssl\\w*|" ROUTER
+     "(table\\.field\\.event\\.schema\\.version|field\\.name\\.adjustment\\.mode)",
+     ".+", REFUSE,
+     "walpost has no equal, and it may change the records; if it does not, remove it"},
+    {"(database|driver)\\..+", ".+", WARN,
+     "Debezium only hands it to the JDBC driver; if the driver uses it, add libpq's equal to "
+     "postgres.url"},
 };
 
 static bool matches(struct draft *draft, const char *pattern, const char *text)
 {
-    return g_regex_match_simple(draft_printf(draft, "^(%s)$", pattern), text, G_REGEX_CASELESS, 0);
+    return g_regex_match_simple(draft_printf(draft, "^(%s)$", pattern), text,
+                                G_REGEX_CASELESS | G_REGEX_DOTALL, 0);
 }
 
-static const struct rule *find_rule(struct draft *draft, GPtrArray *compiled, enum side side,
-                                    const char *key)
+static const struct rule *find_rule(struct draft *draft, GPtrArray *compiled,
+                                    enum setting_owner owner, const char *key)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(rules); i++) {
         if (!g_regex_match(compiled->pdata[i], key, 0, NULL))
             continue;
-        const char *value = rules[i].values ? draft_take_resolved(draft, side, key) : NULL;
+        /* A reference counts as a value, so one is followed only where its text matters. */
+        const char *value = NULL;
+        if (rules[i].values)
+            value = strcmp(rules[i].values, ".+") == 0 ? draft_peek(draft, owner, key)
+                                                       : draft_take_resolved(draft, owner, key);
         if (!value || matches(draft, rules[i].values, value))
             return &rules[i];
     }
     return NULL;
 }
 
-static void judge(struct draft *draft, enum side side, const char *key, const struct rule *rule)
+static void apply_rule(struct draft *draft, enum setting_owner owner, const char *key,
+                       const struct rule *rule)
 {
-    /* A worker has many settings of its own, and forms write those that nobody filled in. Any
-     * other unknown setting may matter. */
-    if (!rule && (side == WORKER || !*draft_peek(draft, side, key)))
-        draft_ignore(draft, side, key, NULL);
+    /* A worker has many settings of its own, and a web form saves the fields that were left empty.
+     * Any other unknown setting is likely a mistake, which Debezium ignores in silence. */
+    if (!rule && (owner == WORKER || !*draft_peek(draft, owner, key)))
+        draft_ignore(draft, owner, key, NULL);
     else if (!rule)
-        draft_refuse(draft, side, key,
-                     "walpost has no equal, and it may change the records; if it does not, remove "
-                     "it");
-    else if (rule->verdict == REFUSE)
-        draft_refuse(draft, side, key, rule->why);
-    else if (rule->verdict == WARN)
-        draft_note(draft, draft_printf(draft, "%s: %s.", key, rule->why));
+        draft_warn(draft, owner, key,
+                   "Debezium does not read this setting, so walpost ignores it too");
+    else if (rule->action == REFUSE)
+        draft_refuse(draft, owner, key, rule->why);
+    else if (rule->action == WARN)
+        draft_warn(draft, owner, key, rule->why);
     else
-        draft_ignore(draft, side, key, rule->why);
+        draft_ignore(draft, owner, key, rule->why);
 }
 
 void import_leftovers(struct draft *draft)
@@ -113,9 +131,9 @@ void import_leftovers(struct draft *draft)
     for (size_t i = 0; i < G_N_ELEMENTS(rules); i++)
         g_ptr_array_add(compiled,
                         g_regex_new(draft_printf(draft, "^(%s)$", rules[i].keys), 0, 0, NULL));
-    for (enum side side = CONNECTOR; side <= WORKER; side++) {
-        g_autoptr(GList) keys = draft_leftovers(draft, side);
+    for (enum setting_owner owner = CONNECTOR; owner <= WORKER; owner++) {
+        g_autoptr(GList) keys = draft_leftovers(draft, owner);
         for (const GList *key = keys; key; key = key->next)
-            judge(draft, side, key->data, find_rule(draft, compiled, side, key->data));
+            apply_rule(draft, owner, key->data, find_rule(draft, compiled, owner, key->data));
     }
 }

@@ -1,8 +1,6 @@
 #include "format/debezium/route.h"
 #include "import/steps.h"
 
-#define ROUTER_CLASS "io.debezium.transforms.outbox.EventRouter"
-
 struct carried {
     const char *key, *option;
     const char *map; /* as for draft_take_choice(); NULL copies the value */
@@ -45,65 +43,25 @@ static void carry(struct draft *draft, const char *prefix, const struct carried 
     }
 }
 
-static void take_all(struct draft *draft, const char *prefix)
+static bool route_compiles(const char *regex, const char *replacement, struct error *err)
 {
-    g_autoptr(GList) keys = draft_leftovers(draft, CONNECTOR);
-    for (const GList *key = keys; key; key = key->next) {
-        if (g_str_has_prefix(key->data, prefix))
-            (void)draft_take(draft, CONNECTOR, key->data);
-    }
+    struct debezium_config trial = {.route_regex = (char *)regex,
+                                    .route_replacement = (char *)replacement};
+    GUARD(route_free) struct route *route = route_new(&trial, err);
+    return route != NULL;
 }
 
-/* Returns the prefix of the router's settings, and refuses every other transform. */
-static const char *find_router(struct draft *draft)
+void import_check_route(struct draft *draft, const char *regex_key, const char *regex,
+                        const char *replacement_key, const char *replacement)
 {
-    const char *list = draft_take_resolved(draft, CONNECTOR, "transforms");
-    g_auto(GStrv) aliases = g_strsplit(list ? list : "", ",", -1);
-    const char *found = NULL;
-    for (char **alias = aliases; *alias; alias++) {
-        if (!*g_strstrip(*alias))
-            continue;
-        const char *prefix = draft_printf(draft, "transforms.%s.", *alias);
-        const char *type = draft_take_resolved(draft, CONNECTOR, under(draft, prefix, "type"));
-        if (!found && g_strcmp0(type, ROUTER_CLASS) == 0) {
-            found = prefix;
-            continue;
-        }
-        draft_refuse(
-            draft, CONNECTOR, under(draft, prefix, "type"),
-            type ? draft_printf(draft, "walpost runs one outbox router, and no %.200s", type)
-                 : "it is missing");
-        take_all(draft, prefix);
-    }
-    if (!found)
-        draft_refuse(draft, CONNECTOR, "transforms",
-                     "it lacks " ROUTER_CLASS "; walpost relays an outbox, not all changes");
-    return found;
-}
-
-/* A predicate that lets the outbox's records through only keeps heartbeats from the router. */
-static void check_predicate(struct draft *draft, const char *prefix, const char *topic)
-{
-    const char *key = under(draft, prefix, "predicate");
-    const char *alias = draft_take_resolved(draft, CONNECTOR, key);
-    const char *negate =
-        draft_take_choice(draft, CONNECTOR, under(draft, prefix, "negate"), BOOLEAN_CHOICES);
-    if (!alias || !*alias || !topic)
+    /* What a reference stands for is checked when the relay starts. */
+    if (g_regex_match_simple("\\$\\{(env|file):", under(draft, regex, replacement), 0, 0))
         return;
-    const char *type =
-        draft_take_resolved(draft, CONNECTOR, draft_printf(draft, "predicates.%s.type", alias));
-    const char *pattern =
-        draft_take_resolved(draft, CONNECTOR, draft_printf(draft, "predicates.%s.pattern", alias));
-    g_autoptr(GRegex) whole =
-        type && g_str_has_suffix(type, "TopicNameMatches") && pattern
-            ? g_regex_new(draft_printf(draft, "\\A(?:%s)\\z", pattern), 0, 0, NULL)
-            : NULL;
-    if (whole && g_regex_match(whole, topic, 0, NULL) == (g_strcmp0(negate, "true") != 0))
-        draft_ignore(draft, CONNECTOR, key, "it holds for every row of the outbox");
-    else
-        draft_refuse(draft, CONNECTOR, key,
-                     "walpost routes every row, and takes only a TopicNameMatches that holds for "
-                     "the outbox's topic");
+    struct error err;
+    if (!route_compiles(regex, "topic", &err))
+        draft_refuse(draft, CONNECTOR, regex_key, err.text);
+    else if (!route_compiles(regex, replacement, &err))
+        draft_refuse(draft, CONNECTOR, replacement_key, err.text);
 }
 
 static void import_route(struct draft *draft, const char *prefix)
@@ -114,22 +72,8 @@ static void import_route(struct draft *draft, const char *prefix)
     const char *replacement = draft_take(draft, CONNECTOR, replacement_key);
     draft_set(draft, "debezium.route_regex", regex);
     draft_set(draft, "debezium.route_replacement", replacement);
-
-    struct debezium_config trial = {
-        .route_regex = (char *)(regex ? regex : ROUTE_REGEX),
-        .route_replacement = (char *)(replacement ? replacement : ROUTE_REPLACEMENT),
-    };
-    /* A reference is checked when the relay starts. */
-    if (g_regex_match_simple(
-            "\\$\\{(env|file):", under(draft, trial.route_regex, trial.route_replacement), 0, 0))
-        return;
-    struct error err;
-    GUARD(route_free) struct route *route = route_new(&trial, &err);
-    if (!route)
-        draft_refuse(draft, CONNECTOR,
-                     g_str_has_prefix(err.text, "debezium.route_regex") ? regex_key
-                                                                        : replacement_key,
-                     err.text);
+    import_check_route(draft, regex_key, regex ? regex : ROUTE_REGEX, replacement_key,
+                       replacement ? replacement : ROUTE_REPLACEMENT);
 }
 
 static void import_placements(struct draft *draft, const char *prefix)
@@ -156,9 +100,9 @@ static void import_placements(struct draft *draft, const char *prefix)
     draft_set(draft, "debezium.on_missing_placement", missing ? missing : older);
 }
 
-/* Returns the topic prefix. */
-static const char *import_context(struct draft *draft)
+const char *import_context(struct draft *draft)
 {
+    draft_set(draft, "relay.format", "debezium");
     const char *name = draft_take(draft, CONNECTOR, "topic.prefix");
     const char *older = draft_take(draft, CONNECTOR, "database.server.name");
     const char *extended =
@@ -166,35 +110,22 @@ static const char *import_context(struct draft *draft)
     draft_set(draft, "debezium.topic_prefix", name ? name : older);
     /* Only Debezium 1 does without topic.prefix, and it has no such headers. */
     draft_set(draft, "debezium.extended_headers", !extended && !name && older ? "false" : extended);
+    carry(draft, "", connector_settings);
     return name ? name : older;
 }
 
-void import_router(struct draft *draft, const char *table)
+void import_router(struct draft *draft, const char *prefix)
 {
-    draft_set(draft, "relay.format", "debezium");
-    const char *name = import_context(draft);
-    carry(draft, "", connector_settings);
-    const char *prefix = find_router(draft);
-    if (!prefix)
-        return;
-    check_predicate(draft, prefix,
-                    table ? draft_printf(draft, "%s.%s", name ? name : "", table) : NULL);
     const char *key = draft_take(draft, CONNECTOR, under(draft, prefix, "table.field.event.key"));
     /* Debezium 1 falls back on another setting, which later versions do not read. */
     if (!key && !draft_peek(draft, CONNECTOR, "topic.prefix"))
         key = draft_take(draft, CONNECTOR, under(draft, prefix, "table.field.event.payload.id"));
     draft_set(draft, "outbox.key_column", key ? key : "aggregateid");
     carry(draft, prefix, router_settings);
-    /* Debezium never marks a row, and on the way back it would warn of each mark. */
+    /* Debezium never marks a row. If it were started again, it would log a warning for each row
+     * that walpost had marked. */
     draft_set(draft, "outbox.status_column", "");
     draft_set(draft, "relay.after_publish", "keep");
     import_route(draft, prefix);
     import_placements(draft, prefix);
-
-    /* Connect does not read the settings of a transform that is not listed. */
-    g_autoptr(GList) keys = draft_leftovers(draft, CONNECTOR);
-    for (const GList *left = keys; left; left = left->next) {
-        if (g_str_has_prefix(left->data, "transforms.") && !g_str_has_prefix(left->data, prefix))
-            draft_ignore(draft, CONNECTOR, left->data, "that transform is not in `transforms`");
-    }
 }

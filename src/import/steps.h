@@ -5,14 +5,30 @@
 
 #define BOOLEAN_CHOICES "true|false"
 
+/* A transform's TopicNameMatches predicate. */
+struct predicate {
+    const char *key;     /* the setting that names it */
+    const char *pattern; /* NULL where the transform has no predicate */
+    bool is_negated;
+};
+
 /* The connection, the slot and the snapshot. */
 void import_database(struct draft *draft);
-/* Returns the table as "schema.table", unquoted, or NULL where it was refused. */
-const char *import_table(struct draft *draft);
-/* The outbox router, and the connector's settings that shape its values. `table` may be NULL. */
-void import_router(struct draft *draft, const char *table);
-void import_converters(struct draft *draft);
+/* Returns walpost's name for the header converter. */
+const char *import_converters(struct draft *draft);
+/* The connector's settings that shape the records. Returns the topic prefix, or NULL. */
+const char *import_context(struct draft *draft);
+/* The outbox router and the transforms after it. Returns the router's predicate. */
+struct predicate import_transforms(struct draft *draft, const char *header_converter);
+/* The outbox router, whose settings start with `prefix`. */
+void import_router(struct draft *draft, const char *prefix);
+/* Refuses a router's regular expression or replacement if it is malformed. */
+void import_check_route(struct draft *draft, const char *regex_key, const char *regex,
+                        const char *replacement_key, const char *replacement);
+/* The tables that the connector captures and that `predicate` lets through to the router. */
+void import_tables(struct draft *draft, const char *topic_prefix, struct predicate predicate);
 /* The brokers and their security. */
 void import_kafka(struct draft *draft);
+void import_topic_creation(struct draft *draft);
 /* Ignores or refuses all that the others left. */
 void import_leftovers(struct draft *draft);

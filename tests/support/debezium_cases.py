@@ -7,6 +7,9 @@ from support.debezium_rows import DEFAULTED, TYPED
 
 BINARY = "io.debezium.converters.BinaryDataConverter"
 BYTE_ARRAY = "org.apache.kafka.connect.converters.ByteArrayConverter"
+RENAME = "org.apache.kafka.connect.transforms.RegexRouter"
+INSERT = "org.apache.kafka.connect.transforms.InsertHeader"
+TOPIC_MATCHES = "org.apache.kafka.connect.transforms.predicates.TopicNameMatches"
 WIDE = TYPED | DEFAULTED
 # StringConverter prints these as the address of a Java object.
 OPAQUE = ("c_bytea", "c_numeric")
@@ -16,7 +19,8 @@ OPAQUE = ("c_bytea", "c_numeric")
 class Case:
     """`columns` change or add to Debezium's usual table, and `values` fix what some of them hold.
 
-    `killer` holds values on which Debezium's task dies.
+    `killer` holds values on which Debezium's task dies. In `settings` and `topics`, {name} is the
+    connector's name; its rows' routes are {name}-a and {name}-b.
     """
 
     settings: dict
@@ -25,6 +29,9 @@ class Case:
     killer: dict | None = None
     # Debezium names an envelope's schema after the first route that a task sees.
     one_route: bool = False
+    topics: tuple = ()
+    # The outboxes, which share the rows. Without any, the case has one in the schema public.
+    tables: tuple = ()
 
 
 def router(**options):
@@ -44,6 +51,29 @@ def plain_json(*parts):
     return converters(JSON, *parts) | {f"{part}.converter.schemas.enable": False for part in parts}
 
 
+def then(*transforms):
+    """Transforms after the router, each as its settings."""
+    aliases = [f"next{n}" for n in range(len(transforms))]
+    return {"transforms": ",".join(["outbox", *aliases])} | {
+        f"transforms.{alias}.{key}": value
+        for alias, settings in zip(aliases, transforms, strict=True)
+        for key, value in settings.items()
+    }
+
+
+LITERALS = ["order service", "a/b; c=d, e", "é😀", 'a"b', "true", "TRUE", "007", "-300", "70000"]
+LITERALS += [
+    "5000000000",
+    "1.0",
+    "1.10",
+    "0.001",
+    "1.0.0",
+    "12abc",
+    "http://x/y",
+    "at 10:00",
+    "nullable",
+]
+INSERTED = then(*({"type": INSERT, "header": "fixed", "value.literal": v} for v in LITERALS))
 STRINGS = converters(STRING)
 EXPAND = router(table_expand_json_payload=True)
 TOMBSTONES = router(route_tombstone_on_empty_payload=True)
@@ -60,7 +90,7 @@ DELEGATE = converters(BINARY) | {
 }
 HEARTBEAT_GUARD = {
     "predicates": "outbox",
-    "predicates.outbox.type": "org.apache.kafka.connect.transforms.predicates.TopicNameMatches",
+    "predicates.outbox.type": TOPIC_MATCHES,
     "predicates.outbox.pattern": r".*\.public\..*",
     "transforms.outbox.predicate": "outbox",
 }
@@ -89,9 +119,34 @@ CASES = {
     ),
     "regex": Case(
         STRINGS
-        | router(route_topic_regex=r"(?<stem>\w+)-(a)", route_topic_replacement=r"$20\.${stem}")
+        | router(route_topic_regex=r"(?<stem>\w+)-(a)", route_topic_replacement=r"$20\.${stem}"),
+        topics=("a0.{name}", "{name}-b"),
     ),
-    "one_topic": Case(plain_json() | router(route_topic_replacement="{name}.all")),
+    "one_topic": Case(
+        plain_json() | router(route_topic_replacement="{name}.all"), topics=("{name}.all",)
+    ),
+    "renamed_topics": Case(
+        then(
+            {"type": RENAME, "regex": r"outbox\.event\.(.*)", "replacement": "shop.$1"},
+            {"type": RENAME, "regex": "no match", "replacement": "never"},
+            {
+                "type": RENAME,
+                "regex": "(?<stem>.*)-(.)",
+                "replacement": "${stem}.$2",
+                "predicate": "b",
+            },
+        )
+        | {"predicates": "b", "predicates.b.type": TOPIC_MATCHES, "predicates.b.pattern": "(.*)-b"},
+        topics=("shop.{name}-a", "shop.{name}.b"),
+    ),
+    "inserted": Case(INSERTED | placed("header", ["type"])),
+    "inserted_json": Case(INSERTED | converters(JSON, "header")),
+    "schema_list": Case(
+        {"table.include.list": None, "schema.include.list": "billing"}
+        | HEARTBEAT_GUARD
+        | {"predicates.outbox.pattern": r".*\.outbox"},
+        tables=("billing.outbox",),
+    ),
     "headers": Case(STRINGS | placed("header", WIDE), WIDE),
     "json_headers": Case(converters(JSON, "header") | placed("header", WIDE), WIDE),
     "string_headers": Case(

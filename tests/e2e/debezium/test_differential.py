@@ -26,16 +26,17 @@ class Trial:
     def __init__(self, db, kafka, label, case):
         self.db, self.kafka, self.case = db, kafka, case
         self.name = f"{db.name}_{label}"
-        self.table = f'"Outbox_{label}"' if label == "renamed" else f"outbox_{label}"
-        self.config = connector_config(db, self.name, "public\\." + self.table.strip('"'))
+        table = f'"Outbox_{label}"' if label == "renamed" else f"outbox_{label}"
+        self.tables = case.tables or [table]
+        self.config = connector_config(db, self.name, "public\\." + table.strip('"'))
         self.config |= {k: str(v).replace("{name}", self.name) for k, v in case.settings.items()}
+        self.config = {k: v for k, v in self.config.items() if case.settings.get(k, "") is not None}
         self.config["poll.interval.ms"] = 100
         self.id_column = self.option("table.field.event.id", "id")
         self.routes = [f"{self.name}-a", *([] if case.one_route else [f"{self.name}-b"])]
-        self.topics = {
-            "regex": [f"a0.{self.name}", self.routes[-1]],
-            "one_topic": [f"{self.name}.all"],
-        }.get(label, [f"outbox.event.{route}" for route in self.routes])
+        self.topics = [topic.replace("{name}", self.name) for topic in case.topics] or [
+            f"outbox.event.{route}" for route in self.routes
+        ]
         self.columns = USUAL_COLUMNS | case.columns
         self.rows = self.make_rows(Random(label))
 
@@ -52,15 +53,22 @@ class Trial:
 
     def prepare(self):
         columns = ", ".join(f'"{name}" {self.columns.get(name, "text")}' for name in self.rows[0])
-        self.db.sql(f'CREATE TABLE {self.table} ({columns}, PRIMARY KEY ("{self.id_column}"))')
+        for table in self.tables:
+            if "." in table:
+                self.db.sql(f"CREATE SCHEMA {table.partition('.')[0]}")
+            self.db.sql(f'CREATE TABLE {table} ({columns}, PRIMARY KEY ("{self.id_column}"))')
         for topic in self.topics:
             # Some records carry old timestamps, which retention would delete during the test.
             self.kafka.create_topic(topic, partitions=3, config={"retention.ms": -1})
 
+    def insert(self):
+        for n, table in enumerate(self.tables):
+            insert_rows(self.db, table, self.rows[n :: len(self.tables)])
+
     def insert_killer(self):
         """Returns the id of the row on which Debezium dies."""
         killer = self.rows[0] | self.case.killer | {"id": random_uuid(Random(0))}
-        insert_rows(self.db, self.table, [killer])
+        insert_rows(self.db, self.tables[0], [killer])
         return killer["id"]
 
     def count(self):
@@ -129,7 +137,7 @@ def test_records_equal_debeziums(make_postgres, kafka, make_walpost, tmp_path):
                 "SELECT pg_copy_logical_replication_slot(%s, %s)", [trial.name, f"{trial.name}2"]
             )
         for trial in trials:
-            insert_rows(db, trial.table, trial.rows)
+            trial.insert()
         for trial in trials:
             wait_until(lambda t=trial: t.count() == ROWS or connect.failure(t.name), trial.name)
             assert connect.failure(trial.name) is None

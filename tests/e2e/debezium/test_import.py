@@ -1,59 +1,11 @@
 """`walpost import-debezium` on files as people keep them."""
 
-import configparser
 import json
 
 import pytest
 
-from support.debezium import JSON, STRING
-
-CONNECTOR = {
-    "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-    "database.hostname": "db",
-    "database.port": 5432,
-    "database.user": "relay",
-    "database.password": "pä ss;#\\",
-    "database.dbname": "shop",
-    "plugin.name": "pgoutput",
-    "topic.prefix": "shop",
-    "table.include.list": r"public\.outbox",
-    "tombstones.on.delete": False,
-    "transforms": "route",
-    "transforms.route.type": "io.debezium.transforms.outbox.EventRouter",
-    "transforms.route.route.topic.replacement": "${routedByValue}.events",
-}
-WORKER = {"bootstrap.servers": "broker:9092", "key.converter": STRING, "value.converter": JSON}
-LOGIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
-SASL = {"producer.security.protocol": "SASL_SSL", "producer.sasl.mechanism": "PLAIN"}
-
-
-def properties(settings, separator="="):
-    values = {key: str(value).replace("\\", "\\\\") for key, value in settings.items()}
-    return "".join(f"{key}{separator}{value}\n" for key, value in values.items())
-
-
-def options(process):
-    parser = configparser.ConfigParser(interpolation=None)
-    parser.read_string(process.stdout)
-    return {f"{name}.{key}": value for name in parser for key, value in parser[name].items()}
-
-
-@pytest.fixture
-def run_import(make_walpost, tmp_path):
-    """Takes changes to CONNECTOR and WORKER, where None removes a setting, or a file's text."""
-    walpost = make_walpost()
-
-    def run(connector=None, worker=None, expect=0, env=None):
-        files = [tmp_path / "connector", tmp_path / "worker"]
-        for file, base, given in zip(files, (CONNECTOR, WORKER), (connector, worker), strict=True):
-            if not isinstance(given, str):
-                given = properties(
-                    {k: v for k, v in (base | (given or {})).items() if v is not None}
-                )
-            file.write_bytes(given.encode())
-        return walpost.run("import-debezium", *files, config=None, expect=expect, env=env)
-
-    return run
+from support.debezium_cases import INSERT, RENAME, TOPIC_MATCHES
+from support.debezium_import import CONNECTOR, LOGIN, SASL, WORKER, options, properties
 
 
 def test_connector_is_carried_over(run_import):
@@ -89,12 +41,21 @@ def test_settings_without_effect_are_ignored(run_import):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("slot.drop.on.stop", True), ("topic.creation.default.partitions", 6)]
+    ("name", "value"),
+    [
+        ("slot.drop.on.stop", True),
+        ("database.serverTimezone", "UTC"),
+        ("transforms.route.table.field.event.route", "kind"),
+        ("route.by.field", "kind"),
+        ("snapshot.new.tables", "parallel"),
+        ("table.whitelist", "public.old"),
+    ],
 )
-def test_setting_that_matters_to_the_cut_over_draws_a_warning(run_import, name, value):
+def test_setting_that_needs_a_look_draws_a_warning_and_changes_nothing(run_import, name, value):
     imported = run_import({name: value})
     assert f"warning: {name}: " in imported.log
     assert name in imported.stdout.partition("[postgres]")[0]
+    assert options(imported) == options(run_import())
 
 
 def test_every_way_of_saving_it_reads_alike(run_import):
@@ -176,6 +137,156 @@ def test_setting_becomes_option(run_import, connector, worker, expected):
     assert {name: imported.get(name) for name in expected} == expected
 
 
+def after_router(type, **settings):
+    named = {f"transforms.next.{key.replace('_', '.')}": value for key, value in settings.items()}
+    return {"transforms": "route,next", "transforms.next.type": type} | named
+
+
+def routed_if(pattern, negate=False):
+    return {
+        "transforms.route.predicate": "p",
+        "transforms.route.negate": negate,
+        "predicates": "p",
+        "predicates.p.type": TOPIC_MATCHES,
+        "predicates.p.pattern": pattern,
+    }
+
+
+NO_LIST = {"table.include.list": None}
+
+
+@pytest.mark.parametrize(
+    ("connector", "tables", "warning"),
+    [
+        ("a.outbox, b\\.outbox", "a.outbox, b.outbox", None),
+        (r"tenant_.*\.outbox", "tenant_*.outbox", None),
+        ("tenant_.+.outbox", "tenant_?*.outbox", None),
+        (".*outbox", "*.*outbox", None),
+        (r"^(eu|us)\.outbox(_v2)?$", "eu.outbox, eu.outbox_v2, us.outbox, us.outbox_v2", None),
+        (r"Shop\.Outbox.*", '"Shop"."Outbox*"', None),
+        (r"t_\d{1,3}\.outbox", "t_*.outbox", "may match other tables"),
+        ("public.*", "public.*", "every table of a schema"),
+        ("a.debezium_heartbeat,a.outbox", "a.outbox", "a.debezium_heartbeat is left out"),
+        ("a.outbox,a.dbz_signal", "a.outbox", "a.dbz_signal is left out"),
+        (
+            {
+                "table.include.list": "a.pulse,a.events",
+                "heartbeat.action.query": "UPDATE a.pulse SET at = now()",
+            },
+            "a.events",
+            "a.pulse is left out",
+        ),
+        (
+            {
+                "table.include.list": "a.outbox,b.outbox",
+                "heartbeat.action.query": "INSERT INTO a.outbox DEFAULT VALUES",
+            },
+            "a.outbox, b.outbox",
+            None,
+        ),
+        ({"table.whitelist": CONNECTOR["table.include.list"]}, "public.outbox", None),
+        (NO_LIST | {"schema.whitelist": "shop"}, "shop.*", "every table of a schema"),
+        (
+            {"table.include.list": r".*\.outbox", "schema.include.list": "a,b"},
+            "a.outbox, b.outbox",
+            None,
+        ),
+        (
+            NO_LIST | {"schema.include.list": "a", "table.exclude.list": "a.old"},
+            "a.*",
+            "cannot exclude",
+        ),
+        (routed_if(r"shop\.public\.outbox"), "public.outbox", None),
+        (routed_if("__debezium-heartbeat.*", negate=True), "public.outbox", None),
+        (
+            {"table.include.list": "a.orders,a.outbox"} | routed_if(".*outbox"),
+            "a.outbox",
+            "changes to a.orders",
+        ),
+        (NO_LIST | routed_if("shop.a.outbox"), "a.outbox", "other tables"),
+        (
+            NO_LIST | {"schema.include.list": "a"} | routed_if(r".*\.outbox"),
+            "a.outbox",
+            "other tables",
+        ),
+    ],
+    ids=str,
+)
+def test_captured_tables_become_the_outboxes(run_import, connector, tables, warning):
+    is_list = isinstance(connector, str)
+    imported = run_import({"table.include.list": connector} if is_list else connector)
+    assert options(imported)["outbox.table"] == tables
+    assert warning in imported.log if warning else imported.log == ""
+
+
+@pytest.mark.parametrize(
+    ("connector", "cause"),
+    [
+        (NO_LIST, "captures every table"),
+        ({"table.include.list": "outbox"}, "as schema.table"),
+        ({"table.include.list": "a." + "(x|y)" * 40}, "list the names"),
+        ({"table.include.list": "(" * 100_000}, "list the names"),
+        (routed_if("outbox.event.*"), "lets no captured table through"),
+    ],
+    ids=range(5),
+)
+def test_connector_that_names_no_outbox_is_refused(run_import, connector, cause):
+    assert cause in run_import(connector, expect=2).log
+
+
+@pytest.mark.parametrize(
+    ("written", "variable"),
+    [
+        ("${secrets:ns/db:password}", "SECRETS_NS_DB_PASSWORD"),
+        ("${vault:db:password}", "VAULT_DB_PASSWORD"),
+        ("${DB_PASSWORD}", "DB_PASSWORD"),
+        ("${DB_PASSWORD:-hunter2}", "DB_PASSWORD"),
+    ],
+)
+def test_other_references_become_variables_to_supply(run_import, written, variable):
+    imported = run_import({"database.password": written})
+    assert options(imported)["postgres.password"] == f"${{env:{variable}}}"
+    for text in (imported.log, imported.stdout):
+        assert f"database.password: set the environment variable {variable}" in text
+        assert "hunter2" not in text
+
+
+def test_references_that_read_alike_get_different_variables(run_import):
+    imported = options(
+        run_import({"database.user": "${s:a-b:c}", "database.password": "${s:a/b:c}"})
+    )
+    assert imported["postgres.password"] not in imported["postgres.url"]
+
+
+def test_group_of_a_route_is_no_variable(run_import):
+    imported = run_import(
+        {
+            "transforms.route.route.topic.regex": "(?<KIND>.*)",
+            "transforms.route.route.topic.replacement": "${STAGE}.${KIND}",
+        }
+    )
+    assert options(imported)["debezium.route_replacement"] == "${env:STAGE}.${KIND}"
+
+
+def test_topic_creation_is_carried_over(run_import):
+    creation = {
+        "partitions": 6,
+        "replication.factor": -1,
+        "cleanup.policy": "compact,delete",
+        "retention.ms": 1000,
+    }
+    connector = {f"topic.creation.default.{key}": value for key, value in creation.items()}
+    imported = run_import(connector)
+    assert {k: v for k, v in options(imported).items() if k.startswith("topics.")} == {
+        "topics.create": "true",
+        "topics.partitions": "6",
+        "topics.settings": "cleanup.policy=compact,delete, retention.ms=1000",
+    }
+    assert imported.log == ""
+    assert "topic.creation.groups: " in run_import(connector | {"topic.creation.groups": "a"}).log
+    assert "topics.create" not in options(run_import(connector, {"topic.creation.enable": False}))
+
+
 REFUSED = {
     "value.converter": {"value.converter": "io.confluent.connect.avro.AvroConverter"},
     "transforms.mask.type": {"transforms": "route,mask", "transforms.mask.type": "a.MaskField"},
@@ -185,12 +296,18 @@ REFUSED = {
         "transforms.route.table.field.event.schema.version": "v"
     },
     "transforms.route.predicate": {"transforms.route.predicate": "p", "predicates.p.type": "Other"},
-    "table.include.list": {"table.include.list": "public.outbox_.*"},
+    "table.include.list": {"table.include.list": "public.(?!audit).*"},
     "column.mask.with.3.chars": {"column.mask.with.3.chars": "public.outbox.payload"},
     "time.precision.mode": {"time.precision.mode": "nanoseconds"},
     "snapshot.mode": {"snapshot.mode": "initial_only"},
     "skipped.operations": {"skipped.operations": "u,c"},
-    "database.password": {"database.password": "${vault:db:password}"},
+    "plugin.name": {"plugin.name": "${vault:db:plugin}"},
+    "schema.include.list": {"schema.include.list": "billing"},
+    "topic.creation.default.partitions": {"topic.creation.default.partitions": "many"},
+    "transforms.first.type": {"transforms": "first,route", "transforms.first.type": RENAME},
+    "transforms.next.replacement": after_router(RENAME, regex="(.*)", replacement="$2"),
+    "transforms.next.regex": after_router(RENAME, replacement="a"),
+    "transforms.next.value.literal": after_router(INSERT, header="a", value_literal="10:00"),
     "database.hostname": {"database.hostname": None},
     "producer.override.partitioner.class": {"producer.override.partitioner.class": "a.Mine"},
     "producer.override.ssl.truststore.location": {
