@@ -2,15 +2,15 @@
 
 #include "config/settings.h"
 #include "outbox/outboxes.h"
-#include "suggest/draft.h"
 #include "suggest/preview.h"
+#include "suggest/proposal.h"
 
-/* `config` with the draft's options in place of its [outbox]. */
-static struct config *apply_draft(const struct config *config, const struct draft *draft,
-                                  struct error *err)
+/* `config` with the proposal's options in place of its [outbox]. */
+static struct config *apply_proposal(const struct config *config, const struct proposal *proposal,
+                                     struct error *err)
 {
     GPtrArray *settings = g_ptr_array_new_with_free_func(setting_free);
-    const GPtrArray *lists[] = {config->settings, draft->settings};
+    const GPtrArray *lists[] = {config->settings, proposal->settings};
     for (size_t list = 0; list < G_N_ELEMENTS(lists); list++) {
         for (guint i = 0; i < lists[list]->len; i++) {
             const struct setting *old = lists[list]->pdata[i];
@@ -82,42 +82,45 @@ static PGresult *read_sample(struct db *db, const struct table *table, struct er
     return db_query(db, err, sql->str);
 }
 
-static void list_unused(struct draft *draft)
+static void list_unused(struct proposal *proposal)
 {
     g_autoptr(GString) unused = g_string_new(NULL);
-    for (int i = 0; i < draft->table->column_count; i++) {
-        if (!draft->is_used[i])
+    for (int i = 0; i < proposal->table->column_count; i++) {
+        if (!proposal->is_used[i])
             g_string_append_printf(unused, "%s%s", unused->len ? ", " : "",
-                                   draft->table->columns[i].name);
+                                   proposal->table->columns[i].name);
     }
     if (unused->len > 0)
-        draft_comment(draft, "Other columns, which `headers` can send along: %s.", unused->str);
+        proposal_comment(proposal, "Other columns, which `headers` can send along: %s.",
+                         unused->str);
 }
 
-static void draft_source(struct draft *draft, const struct config *config)
+static void propose_source(struct proposal *proposal, const struct config *config)
 {
-    const struct setting *id = settings_find(draft->settings, "outbox", "id_column");
-    int column = table_find_column(draft->table, id->value);
-    if (config->relay.source || (column >= 0 && draft->table->columns[column].type == TYPE_UUID))
+    const struct setting *id = settings_find(proposal->settings, "outbox", "id_column");
+    int column = table_find_column(proposal->table, id->value);
+    if (config->relay.source || (column >= 0 && proposal->table->columns[column].type == TYPE_UUID))
         return;
-    draft_open_section(draft, "relay");
-    draft_comment(draft, "The ids are not UUIDs, so inboxes tell events apart by this name too. "
-                         "Give each outbox its own, and keep it.");
-    g_autofree char *source = g_strconcat(draft->db->database, "-", draft->table->name, NULL);
-    draft_set(draft, "source", "%s", name_is_plain(source) ? source : "my-service");
+    proposal_open_section(proposal, "relay");
+    proposal_comment(proposal,
+                     "The ids are not UUIDs, so inboxes tell events apart by this name too. "
+                     "Give each outbox its own, and keep it.");
+    g_autofree char *source = g_strconcat(proposal->db->database, "-", proposal->table->name, NULL);
+    proposal_set(proposal, "source", "%s", name_is_plain(source) ? source : "my-service");
 }
 
-static bool write_draft(struct draft *draft, const struct config *config, struct error *err)
+static bool write_proposal(struct proposal *proposal, const struct config *config,
+                           struct error *err)
 {
-    draft_open_section(draft, "outbox");
-    draft_set(draft, "table", "%s", draft->table->sql_name);
-    draft_id(draft);
-    draft_record(draft);
-    draft_times(draft);
-    if (!draft_status(draft, err))
+    proposal_open_section(proposal, "outbox");
+    proposal_set(proposal, "table", "%s", proposal->table->sql_name);
+    propose_id(proposal);
+    propose_record(proposal);
+    propose_times(proposal);
+    if (!propose_status(proposal, err))
         return false;
-    list_unused(draft);
-    draft_source(draft, config);
+    list_unused(proposal);
+    propose_source(proposal, config);
     return true;
 }
 
@@ -137,12 +140,12 @@ bool suggest_run(const struct config *config, const char *name, GString *section
     g_autofree bool *is_used = g_new0(bool, table->column_count);
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(GPtrArray) settings = g_ptr_array_new_with_free_func(setting_free);
-    struct draft draft = {db, table, sample, is_used, .text = text, .settings = settings};
-    if (!write_draft(&draft, config, err))
+    struct proposal proposal = {db, table, sample, is_used, .text = text, .settings = settings};
+    if (!write_proposal(&proposal, config, err))
         return false;
     g_string_append(section, text->str);
 
-    GUARD(config_free) struct config *suggested = apply_draft(config, &draft, err);
+    GUARD(config_free) struct config *suggested = apply_proposal(config, &proposal, err);
     if (!suggested || !preview_append(preview, db, suggested, err))
         return FAIL_PREFIX(err, "the section does not work as it is");
     return true;

@@ -1,5 +1,5 @@
 /* Chooses the id and the times. */
-#include "suggest/draft.h"
+#include "suggest/proposal.h"
 
 static int column_numbered(const struct table *table, const char *number)
 {
@@ -25,9 +25,9 @@ static int key_fit(const struct table *table, char *const *numbers)
     return fit;
 }
 
-void draft_id(struct draft *draft)
+void propose_id(struct proposal *proposal)
 {
-    const struct table *table = draft->table;
+    const struct table *table = proposal->table;
     g_auto(GStrv) keys = g_strsplit(table->unique_keys ? table->unique_keys : "", ",", -1);
     g_auto(GStrv) best = NULL;
     for (char **key = keys; *key; key++) {
@@ -38,10 +38,11 @@ void draft_id(struct draft *draft)
         }
     }
     if (!best) {
-        int column = draft_find_column(draft, NAME_ID);
-        draft_comment(draft, "Could not tell which column is unique. Each event needs an id of its "
-                             "own, under a unique index.");
-        draft_set_column(draft, "id_column", MAX(column, 0));
+        int column = proposal_find_column(proposal, NAME_ID);
+        proposal_comment(proposal,
+                         "Could not tell which column is unique. Each event needs an id of its "
+                         "own, under a unique index.");
+        proposal_set_column(proposal, "id_column", MAX(column, 0));
         return;
     }
     g_autoptr(GString) list = g_string_new(NULL);
@@ -52,29 +53,29 @@ void draft_id(struct draft *draft)
             table->columns[column].in_partition_key)
             continue;
         g_string_append_printf(list, "%s%s", list->len ? ", " : "", table->columns[column].name);
-        draft->is_used[column] = !best[1];
+        proposal->is_used[column] = !best[1];
     }
-    draft_comment(draft, "The event's id, from a unique index.");
-    draft_set(draft, "id_column", "%s", list->str);
+    proposal_comment(proposal, "The event's id, from a unique index.");
+    proposal_set(proposal, "id_column", "%s", list->str);
 }
 
 /* Counted since 1970, this century has 10 digits in seconds and 13 in milliseconds. */
-static void draft_time_unit(struct draft *draft, int column)
+static void propose_time_unit(struct proposal *proposal, int column)
 {
     double largest = 0;
-    for (int row = 0; row < PQntuples(draft->sample); row++)
-        largest = MAX(largest, g_ascii_strtod(PQgetvalue(draft->sample, row, column), NULL));
+    for (int row = 0; row < PQntuples(proposal->sample); row++)
+        largest = MAX(largest, g_ascii_strtod(PQgetvalue(proposal->sample, row, column), NULL));
     if (largest == 0)
-        draft_comment(draft, "Could not tell the unit of the times, as no row has one.");
+        proposal_comment(proposal, "Could not tell the unit of the times, as no row has one.");
     const char *unit = "milliseconds";
     if (largest > 1e14)
         unit = "microseconds";
-    else if ((largest > 0 && largest < 1e11) || draft->table->columns[column].type == TYPE_INT4)
+    else if ((largest > 0 && largest < 1e11) || proposal->table->columns[column].type == TYPE_INT4)
         unit = "seconds";
-    draft_set(draft, "time_unit", "%s", unit);
+    proposal_set(proposal, "time_unit", "%s", unit);
 }
 
-void draft_times(struct draft *draft)
+void propose_times(struct proposal *proposal)
 {
     static const struct {
         enum name_kind kind;
@@ -86,24 +87,25 @@ void draft_times(struct draft *draft)
     };
     int number_column = -1;
     for (size_t i = 0; i < G_N_ELEMENTS(times); i++) {
-        int column = draft_find_column(draft, times[i].kind);
+        int column = proposal_find_column(proposal, times[i].kind);
         if (column < 0 && times[i].kind == NAME_TIME)
-            draft_comment(draft, "Could not tell when an event was made. Without time_column, "
-                                 "--since and retention do not work.");
+            proposal_comment(proposal,
+                             "Could not tell when an event was made. Without time_column, "
+                             "--since and retention do not work.");
         if (column < 0)
             continue;
-        draft_comment(draft, "%s", times[i].comment);
-        draft_set_column(draft, times[i].key, column);
-        if (number_column < 0 && !type_is_time(draft->table->columns[column].type))
+        proposal_comment(proposal, "%s", times[i].comment);
+        proposal_set_column(proposal, times[i].key, column);
+        if (number_column < 0 && !type_is_time(proposal->table->columns[column].type))
             number_column = column;
     }
     if (number_column >= 0)
-        draft_time_unit(draft, number_column);
+        propose_time_unit(proposal, number_column);
 
-    int given_up = draft_find_column(draft, NAME_GIVEN_UP_AT);
+    int given_up = proposal_find_column(proposal, NAME_GIVEN_UP_AT);
     if (given_up < 0)
         return;
-    draft->is_used[given_up] = true;
-    draft_comment(draft, "Rows that were given up are not events.");
-    draft_set(draft, "where", "%s IS NULL", draft->table->columns[given_up].sql_name);
+    proposal->is_used[given_up] = true;
+    proposal_comment(proposal, "Rows that were given up are not events.");
+    proposal_set(proposal, "where", "%s IS NULL", proposal->table->columns[given_up].sql_name);
 }

@@ -1,6 +1,6 @@
 /* Chooses the status column, and sorts its values into pending, sent and failed. */
 #include "base/text.h"
-#include "suggest/draft.h"
+#include "suggest/proposal.h"
 
 /* The columns of read_values(). */
 enum {
@@ -12,10 +12,10 @@ enum {
 
 /* The values in the first million rows, and those that the column's type, checks and default name.
  */
-static PGresult *read_values(const struct draft *draft, const struct column *status, int sent_at,
-                             struct error *err)
+static PGresult *read_values(const struct proposal *proposal, const struct column *status,
+                             int sent_at, struct error *err)
 {
-    const struct table *table = draft->table;
+    const struct table *table = proposal->table;
     g_autofree char *sql = g_strdup_printf(
         "SELECT value, sum(rows), sum(timed), bool_or(is_default) FROM ("
         " SELECT value, count(*), count(sent_at), false FROM (SELECT %s::text AS value,"
@@ -31,7 +31,7 @@ static PGresult *read_values(const struct draft *draft, const struct column *sta
         status->sql_name, sent_at < 0 ? "NULL::text" : table->columns[sent_at].sql_name,
         table->sql_name);
     return db_query(
-        draft->db, err, sql, status->type == TYPE_BOOL ? "false,true" : status->enum_labels,
+        proposal->db, err, sql, status->type == TYPE_BOOL ? "false,true" : status->enum_labels,
         number_text(table->oid).text, number_text(status->number).text, status->default_sql,
         number_text(sent_at < 0 ? 0 : table->columns[sent_at].number).text);
 }
@@ -82,41 +82,45 @@ static void sort_value(struct sorted_values *sorted, const PGresult *values, int
         add_to_list(sorted->unknown, value);
 }
 
-static void write_values(struct draft *draft, const struct column *status,
+static void write_values(struct proposal *proposal, const struct column *status,
                          const struct sorted_values *sorted)
 {
     bool is_number = type_is_number(status->type);
     if (sorted->pending->len > 0) {
-        draft_set(draft, "status_pending", "%s", sorted->pending->str);
+        proposal_set(proposal, "status_pending", "%s", sorted->pending->str);
     } else {
-        draft_comment(draft, "Could not tell which value means pending, so this is a guess.");
-        draft_set(draft, "status_pending", is_number ? "0" : "PENDING");
+        proposal_comment(proposal, "Could not tell which value means pending, so this is a guess.");
+        proposal_set(proposal, "status_pending", is_number ? "0" : "PENDING");
     }
     if (!sorted->sent)
-        draft_comment(draft, "Could not tell which value means sent, so this is a guess.");
-    draft_set(draft, "status_sent", "%s", sorted->sent ? sorted->sent : is_number ? "1" : "SENT");
+        proposal_comment(proposal, "Could not tell which value means sent, so this is a guess.");
+    proposal_set(proposal, "status_sent", "%s",
+                 sorted->sent ? sorted->sent
+                 : is_number  ? "1"
+                              : "SENT");
     if (sorted->failed)
-        draft_set(draft, "status_failed", "%s", sorted->failed);
+        proposal_set(proposal, "status_failed", "%s", sorted->failed);
     if (sorted->unknown->len > 0)
-        draft_comment(draft,
-                      "Could not tell what these values mean: %s. Rows that have them now are "
-                      "published only if you add them to status_pending.",
-                      sorted->unknown->str);
+        proposal_comment(proposal,
+                         "Could not tell what these values mean: %s. Rows that have them now are "
+                         "published only if you add them to status_pending.",
+                         sorted->unknown->str);
 }
 
-bool draft_status(struct draft *draft, struct error *err)
+bool propose_status(struct proposal *proposal, struct error *err)
 {
-    int column = draft_find_column(draft, NAME_STATUS);
-    int sent_at = name_find_column(draft->table, NAME_SENT_AT);
+    int column = proposal_find_column(proposal, NAME_STATUS);
+    int sent_at = name_find_column(proposal->table, NAME_SENT_AT);
     if (column < 0) {
         if (sent_at < 0)
-            draft_comment(draft, "No column tells sent rows from pending ones, so init publishes "
-                                 "every row unless relay.backfill = none. If your poller deletes "
-                                 "what it has sent, set relay.after_publish = delete.");
+            proposal_comment(proposal,
+                             "No column tells sent rows from pending ones, so init publishes "
+                             "every row unless relay.backfill = none. If your poller deletes "
+                             "what it has sent, set relay.after_publish = delete.");
         return true;
     }
-    const struct column *status = &draft->table->columns[column];
-    g_autoptr(PGresult) values = read_values(draft, status, sent_at, err);
+    const struct column *status = &proposal->table->columns[column];
+    g_autoptr(PGresult) values = read_values(proposal, status, sent_at, err);
     if (!values)
         return FAIL_PREFIX(err, "could not read the values of column \"%s\"", status->name);
     g_autoptr(GString) seen = g_string_new(NULL);
@@ -128,15 +132,16 @@ bool draft_status(struct draft *draft, struct error *err)
 
     const char *found = seen->len ? seen->str : "none";
     if (!sorted.sent && sent_at >= 0) {
-        draft_comment(draft,
-                      "Could not tell which value of column %s means sent, so the sent time alone "
-                      "tells. Values seen: %s. To have it set too, add status_column, "
-                      "status_pending and status_sent.",
-                      status->name, found);
+        proposal_comment(
+            proposal,
+            "Could not tell which value of column %s means sent, so the sent time alone "
+            "tells. Values seen: %s. To have it set too, add status_column, "
+            "status_pending and status_sent.",
+            status->name, found);
         return true;
     }
-    draft_comment(draft, "Whether the row was sent. Values seen: %s.", found);
-    draft_set_column(draft, "status_column", column);
-    write_values(draft, status, &sorted);
+    proposal_comment(proposal, "Whether the row was sent. Values seen: %s.", found);
+    proposal_set_column(proposal, "status_column", column);
+    write_values(proposal, status, &sorted);
     return true;
 }
