@@ -25,6 +25,7 @@ struct command {
             "With --until, exit 1 if an event became a dead letter", NULL                          \
     }
 
-extern const struct command init_command, run_command, relay_command, inbox_command, replay_command,
-    reprocess_command, recover_command, dead_command, status_command, doctor_command,
-    verify_command, cleanup_command, import_debezium_command, options_command, drop_command;
+extern const struct command init_command, suggest_command, run_command, relay_command,
+    inbox_command, replay_command, reprocess_command, recover_command, dead_command, status_command,
+    doctor_command, verify_command, cleanup_command, import_debezium_command, options_command,
+    drop_command;

@@ -28,11 +28,6 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
     return examine(config, NULL, err);
 }
 
-static void print_name(const char *name)
-{
-    (void)printf("== %s ==\n", name);
-}
-
 static void print_mistake(void *unused G_GNUC_UNUSED, const char *name G_GNUC_UNUSED,
                           const GString *output G_GNUC_UNUSED, const struct error *failure)
 {
@@ -44,7 +39,7 @@ static void print_mistake(void *unused G_GNUC_UNUSED, const char *name G_GNUC_UN
 /* One at a time, because the checks take a slot and a WAL sender, of which there may be few. */
 static bool run_many(const struct config_source *source, struct error *err)
 {
-    return each_pipeline(source, (struct each){examine, print_name, print_mistake}, err);
+    return each_pipeline(source, (struct each){examine, each_print_name, print_mistake}, err);
 }
 
 const struct command doctor_command = {

@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "base/thread.h"
 
+#include <stdio.h>
+
 struct call {
     const struct each *each;
     struct folder_entry *entry;
@@ -12,6 +14,12 @@ struct call {
     GString *output;
     bool ok;
 };
+
+void each_print_name(const char *name)
+{
+    (void)printf("== %s ==\n", name);
+    (void)fflush(stdout);
+}
 
 static void *run_call(void *pointer)
 {

@@ -15,6 +15,9 @@ struct each {
     guint at_once; /* how many may run side by side; 0 is 1 */
 };
 
+/* Prints the heading of a pipeline's output. */
+void each_print_name(const char *name);
+
 /* Fails if any pipeline did, with the greatest of their exit codes. */
 MUST_CHECK bool each_pipeline(const struct config_source *source, struct each each,
                               struct error *err);

@@ -41,7 +41,7 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
 static void print_text(void *unused G_GNUC_UNUSED, const char *name, const GString *output,
                        const struct error *failure)
 {
-    (void)printf("== %s ==\n", name);
+    each_print_name(name);
     if (!failure)
         (void)printf("%s\n", output->str);
     else if (*failure->hint)

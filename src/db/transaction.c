@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 /* pg_temp comes last because it would otherwise be searched first, and a handler may fill it. */
-#define OWN_PATH "DEFAULT"
+#define OWN_PATH "pg_catalog, pg_temp"
 #define USE_APPLICATION_PATH "SET LOCAL search_path TO DEFAULT;"
 
 /* Settings that change what a statement means, or how its values are printed. The plugins and table
