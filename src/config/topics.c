@@ -14,8 +14,7 @@ static const struct option options[] = {
     {"replication_factor", OPTION_NUMBER, FIELD(replication_factor), "0",
      "The replicas of a new topic. 0 is the brokers' default.", .most = 10000},
     {"settings", OPTION_TEXT, FIELD(settings), "",
-     "Kafka's settings for a new topic, such as `min.insync.replicas=2`, comma separated or one a "
-     "line."},
+     "Kafka's settings for a new topic, such as `min.insync.replicas=2`, comma separated."},
     {0},
 };
 

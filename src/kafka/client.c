@@ -78,7 +78,6 @@ struct destruction {
     GAsyncQueue *done;
 };
 
-/* It may outlive its pipeline, so it touches nothing of that. */
 static void *destroy(void *context)
 {
     g_autofree struct destruction *destruction = context;

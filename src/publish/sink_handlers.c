@@ -136,7 +136,8 @@ static bool settle_repeats(const struct handlers_sink *self, const struct batch 
 static bool store(const struct handlers_sink *self, struct batch *batch,
                   struct store_counts *counts, struct error *err)
 {
-    struct store_batch request = {batch->arrivals, &batch->arena, self->listener.is_retry};
+    struct store_batch request = {batch->arrivals, &batch->arena, self->listener.is_retry,
+                                  self->inbox->relay_slot};
     return store_begin(self->db, self->inbox, &request, counts, err);
 }
 

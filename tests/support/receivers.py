@@ -3,6 +3,7 @@
 import asyncio
 import email
 import email.policy
+import socketserver
 import ssl
 import subprocess
 import threading
@@ -102,6 +103,7 @@ class Mail:
     recipients: list
     raw: bytes
     is_encrypted: bool
+    client_port: int
 
     @property
     def message(self):
@@ -116,7 +118,7 @@ class MailServer:
     """aiosmtpd, not yet started; takes its Controller's options.
 
     `mails` holds every message that was transmitted, accepted or not. `script[COMMAND]` lists the
-    replies to the next RCPT, DATA and QUIT commands, where SILENCE is none at all.
+    replies to the next MAIL, RCPT, DATA and QUIT commands, where SILENCE is none at all.
     """
 
     SILENCE = object()
@@ -148,16 +150,46 @@ class MailServer:
             await asyncio.Event().wait()
         return text
 
+    async def handle_MAIL(self, _server, _session, envelope, address, _options):
+        envelope.mail_from = address
+        return await self._reply("MAIL", "250 OK")
+
     async def handle_RCPT(self, _server, _session, envelope, address, _options):
         envelope.rcpt_tos.append(address)
         return await self._reply("RCPT", "250 OK")
 
-    async def handle_DATA(self, server, _session, envelope):
+    async def handle_DATA(self, server, session, envelope):
         is_encrypted = server.transport.get_extra_info("ssl_object") is not None
-        self.mails.append(
-            Mail(envelope.mail_from, envelope.rcpt_tos, envelope.original_content, is_encrypted)
-        )
+        parts = (envelope.mail_from, envelope.rcpt_tos, envelope.original_content)
+        self.mails.append(Mail(*parts, is_encrypted, session.peer[1]))
         return await self._reply("DATA", "250 OK")
 
     async def handle_QUIT(self, *_):
         return await self._reply("QUIT", "221 Bye")
+
+
+class _Dialogue(socketserver.StreamRequestHandler):
+    def handle(self):
+        with suppress(OSError):
+            self.answer("greeting", "220 ready")
+            while line := self.rfile.readline():
+                self.answer(line.decode().split()[0], "250 OK")
+
+    def answer(self, command, usual):
+        self.wfile.write(self.server.replies.get(command, usual).encode() + b"\r\n")
+
+
+class RefusingMailServer(socketserver.ThreadingTCPServer):
+    """Gives `replies[COMMAND]` or `replies["greeting"]` each time, where aiosmtpd has no hook."""
+
+    daemon_threads = True
+
+    def __init__(self, replies):
+        super().__init__((HOST, free_port()), _Dialogue)
+        self.replies = replies
+        self.url = f"smtp://{HOST}:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()

@@ -74,8 +74,13 @@ class SecureKafka(Kafka):
         wanted = AclBindingFilter(*rule)
         return lambda: self.client.admin.delete_acls([wanted])[wanted].result()
 
-    def _add_rule(self, topic, operation, permission):
-        rule = (ResourceType.TOPIC, topic, ResourcePatternType.LITERAL, "User:relay", "*")
+    def allow_reading(self, name):
+        """Of that topic, in the group of the same name."""
+        for kind in (ResourceType.TOPIC, ResourceType.GROUP):
+            self._add_rule(name, AclOperation.READ, AclPermissionType.ALLOW, kind)
+
+    def _add_rule(self, name, operation, permission, kind=ResourceType.TOPIC):
+        rule = (kind, name, ResourcePatternType.LITERAL, "User:relay", "*")
         rule += (operation, permission)
         admin = self.client.admin
         [made] = admin.create_acls([AclBinding(*rule)]).values()

@@ -53,6 +53,38 @@ static void test_fallback_stands_in_only_for_what_is_absent(void **state G_GNUC_
     expect("[{payload.n|0}, {payload.n|none}, \"{key|-}\"]", ESCAPE_JSON, "[0, \"none\", \"-\"]");
 }
 
+static void test_text_that_was_meant_as_a_field_is_refused(void **state G_GNUC_UNUSED)
+{
+    const char *texts[] = {
+        "{payload.name",        "{ payload.name }",    "{{payload.name}}", "{{ payload.name }}",
+        "{payload.total:%.2f}", "{payload[\"name\"]}", "{key|a\nb}",       "{{ key }}"};
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        struct error err;
+        assert_null(fill(texts[i], ESCAPE_NONE, order, &err));
+        assert_error(err, ERROR_CONFIG, "would be sent");
+    }
+    expect("query { id } p{color:red} {type:1}", ESCAPE_NONE, "query { id } p{color:red} {type:1}");
+    expect("{\"a\":{\"b\":{type}}}", ESCAPE_JSON, "{\"a\":{\"b\":\"Placed\"}}");
+}
+
+static void test_calendar_value_fits_its_property(void **state G_GNUC_UNUSED)
+{
+    const char *cases[][3] = {
+        {"DTSTART:{payload}", "2026-03-04T09:00:00.5+01:00", "DTSTART:20260304T080000Z"},
+        {"DTEND;TZID=Europe/Berlin:{payload}", "2026-03-04T09:30",
+         "DTEND;TZID=Europe/Berlin:20260304T093000"},
+        {"DTSTART;VALUE=DATE:{payload}", "2026-03-04", "DTSTART;VALUE=DATE:20260304"},
+        {"DTSTART:{payload}", "20260304T090000Z", "DTSTART:20260304T090000Z"},
+        {"SUMMARY:{payload}", "a;b,c\\\r\nd", "SUMMARY:a\\;b\\,c\\\\\\nd"},
+        {"ATTENDEE;CN={payload}:mailto:x", "a:b;\"\n", "ATTENDEE;CN=a b   :mailto:x"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct error err;
+        g_autofree char *filled = fill(cases[i][0], ESCAPE_CALENDAR, cases[i][1], &err);
+        assert_string_equal(filled, cases[i][2]);
+    }
+}
+
 static void test_path_needs_a_json_payload(void **state G_GNUC_UNUSED)
 {
     struct error err;
@@ -143,6 +175,8 @@ int main(void)
         cmocka_unit_test(test_fields_reach_into_payload_and_headers),
         cmocka_unit_test(test_missing_or_null_field_is_a_bad_event),
         cmocka_unit_test(test_fallback_stands_in_only_for_what_is_absent),
+        cmocka_unit_test(test_text_that_was_meant_as_a_field_is_refused),
+        cmocka_unit_test(test_calendar_value_fits_its_property),
         cmocka_unit_test(test_path_needs_a_json_payload),
         cmocka_unit_test(test_unknown_field_is_refused_before_any_event),
         cmocka_unit_test(test_json_value_is_whole_outside_quotes),

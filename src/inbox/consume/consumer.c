@@ -20,6 +20,7 @@ enum {
 struct consumer {
     const struct config *config;
     bool until_idle;
+    int64_t *rejected;
 };
 
 /* One session's membership of the group. */
@@ -122,7 +123,8 @@ static void store_batch(struct member *member)
         commit_offsets(member);
     if (member->ending)
         return;
-    if (!intake_store(member->intake, &cause) || !db_check(member->db, &cause))
+    if (!intake_store(member->intake, member->consumer->rejected, &cause) ||
+        !db_check(member->db, &cause))
         fail(member, &cause);
 }
 
@@ -324,7 +326,14 @@ static bool session(void *context, struct health *health, struct error *err)
     return true;
 }
 
+bool consumer_serve(const struct config *config, struct consumer_options *options,
+                    struct error *err)
+{
+    struct consumer consumer = {config, options->until_idle, &options->rejected};
+    return supervise("consumer", session, &consumer, err);
+}
+
 bool consumer_run(const struct config *config, bool until_idle, struct error *err)
 {
-    return supervise("consumer", session, &(struct consumer){config, until_idle}, err);
+    return consumer_serve(config, &(struct consumer_options){until_idle}, err);
 }

@@ -3,6 +3,13 @@
 
 #include "config/config.h"
 
-/* Runs until a stop is requested, or with `until_idle` until it has stored each of its partitions
- * up to the end. Without a database it leaves the group, and joins again when that is back. */
+struct consumer_options {
+    bool until_idle;  /* it ends once it has stored each of its partitions up to the end */
+    int64_t rejected; /* it adds the records that became dead letters */
+};
+
+/* Runs until a stop is requested. Without a database it leaves the group, and joins again when that
+ * is back. */
+MUST_CHECK bool consumer_serve(const struct config *config, struct consumer_options *options,
+                               struct error *err);
 MUST_CHECK bool consumer_run(const struct config *config, bool until_idle, struct error *err);

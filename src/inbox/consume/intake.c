@@ -52,7 +52,7 @@ bool intake_is_full(const struct intake *intake)
     return intake->arrivals->len >= STORE_BATCH_EVENTS || intake->bytes >= STORE_BATCH_BYTES;
 }
 
-bool intake_store(struct intake *intake, struct error *err)
+bool intake_store(struct intake *intake, int64_t *rejected, struct error *err)
 {
     if (intake->arrivals->len == 0)
         return true;
@@ -63,6 +63,7 @@ bool intake_store(struct intake *intake, struct error *err)
         !rejected_keep(db, intake->inbox, intake->arrivals, err) ||
         !offsets_save(intake->offsets, err) || !db_commit(db, err))
         return false;
+    *rejected += counts.refused;
     store_report(counts);
     rejected_report(intake->arrivals);
 

@@ -13,5 +13,6 @@ void intake_free(struct intake *intake);
 /* Takes the message over. */
 void intake_add(struct intake *intake, rd_kafka_message_t *message);
 bool intake_is_full(const struct intake *intake);
-/* Stores the batch durably. After a failure, only intake_free() may follow. */
-MUST_CHECK bool intake_store(struct intake *intake, struct error *err);
+/* Stores the batch durably, and adds to `rejected`. After a failure, only intake_free() may follow.
+ */
+MUST_CHECK bool intake_store(struct intake *intake, int64_t *rejected, struct error *err);

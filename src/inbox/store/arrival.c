@@ -1,7 +1,7 @@
 #include "inbox/store/arrival.h"
 
 #include "format/format.h"
-#include "inbox/consume/fingerprint.h"
+#include "inbox/store/fingerprint.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,8 @@
 
 #include "base/json.h"
 #include "db/array.h"
-#include "inbox/consume/reused_ids.h"
+#include "db/sql.h"
+#include "inbox/store/reused_ids.h"
 
 enum {
     TOKENS,
@@ -192,12 +193,13 @@ static bool store_all(struct store *store, const struct inbox *inbox,
     return store->stored == 0 || inbox_notify(store->db, inbox, err);
 }
 
-static char *insert_statement(const struct inbox *inbox)
+static char *insert_statement(const struct inbox *inbox, const char *relay_slot)
 {
+    g_autofree char *slot = sql_literal(relay_slot);
     return g_strdup_printf(
         "INSERT INTO %s (idempotent_token, type, payload, topic, key, event_id, source, headers,"
-        " kafka_partition, kafka_offset, is_processed, received_at)"
-        " SELECT a, b, %s::%s, d, e, f, g, h::jsonb, i, j, false, pg_catalog.now()"
+        " kafka_partition, kafka_offset, is_processed, received_at, relay_slot)"
+        " SELECT a, b, %s::%s, d, e, f, g, h::jsonb, i, j, false, pg_catalog.now(), %s"
         " FROM (SELECT pg_catalog.unnest($1::uuid[]) a, pg_catalog.unnest($2::text[]) b, "
         "pg_catalog.unnest($3::text[]) c,"
         " pg_catalog.unnest($4::text[]) d, pg_catalog.unnest($5::text[]) e, "
@@ -206,7 +208,7 @@ static char *insert_statement(const struct inbox *inbox)
         "pg_catalog.unnest($10::bigint[]) j) batch"
         " ON CONFLICT (idempotent_token) DO NOTHING",
         inbox->name, store_holds_json(inbox) ? "coalesce(nullif(c, ''), 'null')" : "c",
-        inbox->payload_type);
+        inbox->payload_type, slot);
 }
 
 bool store_begin(struct db *db, const struct inbox *inbox, const struct store_batch *batch,
@@ -221,7 +223,7 @@ bool store_begin(struct db *db, const struct inbox *inbox, const struct store_ba
             all[i].refusal = all[i].cause = find_fault(&all[i].event, type->type_modifier - 4);
     }
 
-    g_autofree char *sql = insert_statement(inbox);
+    g_autofree char *sql = insert_statement(inbox, batch->relay_slot);
     g_autoptr(GString) hex = g_string_new(NULL);
     g_autoptr(GString) json = g_string_new(NULL);
     struct store store = {.db = db, .arena = batch->arena, .sql = sql, .hex = hex, .json = json};
@@ -247,9 +249,10 @@ enum store_state *store_states(struct db *db, const struct inbox *inbox, const G
         array_add_uuid(tokens, g_array_index(arrivals, struct arrival, i).token);
     g_autofree char *sql = g_strdup_printf(
         "SELECT (SELECT CASE WHEN " INBOX_IS_DEAD " THEN %d WHEN dead_at IS NOT NULL THEN %d"
-        " WHEN is_processed THEN %d END FROM %s i WHERE i.idempotent_token = batch.token)"
+        " WHEN " INBOX_IS_SKIPPED
+        " THEN %d WHEN is_processed THEN %d END FROM %s i WHERE i.idempotent_token = batch.token)"
         " FROM unnest($1::uuid[]) WITH ORDINALITY batch(token, place) ORDER BY place",
-        STORE_DEAD, STORE_OTHER, STORE_DONE, inbox->name);
+        STORE_DEAD, STORE_OTHER, STORE_SKIPPED, STORE_DONE, inbox->name);
     g_autoptr(PGresult) rows = array_query(db, sql, &tokens, 1, err);
     if (!rows)
         return NULL;

@@ -18,6 +18,7 @@ struct store_batch {
     struct arena *arena; /* for their refusals */
     /* They are dead letters, so one whose id another event has is stored under a derived token. */
     bool is_retry;
+    const char *relay_slot; /* of the relay that stores them with no broker; NULL from Kafka */
 };
 
 /* Begins a transaction, stores the batch and wakes the processors; the caller commits. An event

@@ -15,7 +15,8 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from support.inbox import produce
 from support.net import HOST, free_port
 from support.receivers import Certificate, reply
-from support.wait import TIMEOUT_S
+from support.wait import TIMEOUT_S, wait_until
+from support.walpost import RELEASE_BINARY
 
 OLD, NEW, OTHER = ("whsec_" + base64.b64encode(bytes(range(n, n + 32))).decode() for n in range(3))
 AWKWARD = 'Zoë "Z" \\ &a=b+c% <i>\r\nX-Added: 1\n/../?#😀'
@@ -269,3 +270,67 @@ def test_concurrency_is_a_limit(desk, web):
     desk.process()
 
     assert (len(answered), max(under_way)) == (12, 3)
+
+
+def test_dead_on_names_the_final_statuses(desk, web):
+    web.answer = lambda request: reply(int(request.body))
+    desk.handler(kind="http", url=web.url, dead_on="400, 404, 422")
+    expected = {400: "dead", 404: "dead", 422: "dead", 410: "retrying", 500: "retrying"}
+    tokens = {status: desk.add(str(status)) for status in expected}
+
+    desk.process()
+
+    assert {status: desk.row(token).state for status, token in tokens.items()} == expected
+
+
+def test_trace_context_goes_on_where_it_is_valid(desk, web):
+    parent = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+    desk.handler(kind="http", url=web.url)
+    for headers in [
+        {"traceparent": parent, "tracestate": "a=1"},
+        {"ce_traceparent": parent},
+        {"traceparent": parent + "\r\nX-Added: 1", "tracestate": "a=1"},
+        None,
+    ]:
+        desk.add(key="in order", headers=headers)
+
+    desk.process()
+
+    sent = [(each.headers["traceparent"], each.headers["tracestate"]) for each in web.requests]
+    assert sent == [(parent, "a=1"), (parent, None), (None, None), (None, None)]
+
+
+@pytest.mark.core
+def test_changed_files_are_read_again_and_a_broken_one_is_not_used(desk, web, tmp_path):
+    secret, headers = tmp_path / "secret", tmp_path / "headers"
+    secret.write_text(OLD)
+    headers.write_text("X-Key: old")
+    desk.handler(kind="http", url=web.url, secret_file=secret, headers_file=headers)
+    process = desk.start()
+
+    def send():
+        desk.wait_for(desk.add(), "done")
+        return web.requests[-1]
+
+    verify(OLD, send())
+    secret.write_text(NEW)
+    headers.write_text("X-Key: new")
+    wait_until(lambda: send().headers["X-Key"] == "new", "the new header")
+    secret.write_text("whsec_hush!")
+    wait_until(lambda: send() and "a changed file is not used" in process.log, "the complaint")
+
+    verify(NEW, send())
+    assert "hush" not in process.stop().log
+
+
+def test_template_over_a_large_array_takes_a_small_multiple_of_it(desk, web):
+    desk.handler(kind="http", url=web.url, body='{"last": {payload.last}}')
+    size = 20_000_000
+    token = desk.add('{"all": [' + "1," * (size // 2) + '1], "last": 7}')
+    desk.walpost.binary = RELEASE_BINARY
+
+    process = desk.start()
+
+    desk.wait_for(token, "done")
+    assert web.requests[0].body == b'{"last": 7}'
+    assert process.peak_rss_bytes() < 30_000_000 + 6 * size

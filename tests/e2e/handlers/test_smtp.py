@@ -1,10 +1,15 @@
 """What an smtp handler sends, and what it makes of the server's replies."""
 
+import base64
+from contextlib import closing
 from email import message_from_bytes
 from email.header import decode_header, make_header
 
 import pytest
 from aiosmtpd.smtp import AuthResult
+
+from support.net import HOST, free_port
+from support.receivers import RefusingMailServer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data is deprecated")
 
@@ -242,3 +247,130 @@ def test_silent_mail_server_holds_up_neither_webhooks_nor_a_stop(desk, smtp, web
 
     process.stop()
     assert desk.row(mail).state in ("pending", "retrying")
+
+
+LOGIN = {"username": "desk", "password": "hush", "starttls": "off"}
+
+
+@pytest.mark.parametrize(
+    ("replies", "options", "state", "cause"),
+    [
+        ({"greeting": "554 no service"}, {}, "retrying", "554 no service"),
+        ({"EHLO": "502 what", "HELO": "502 what"}, {}, "retrying", "502 what"),
+        ({"EHLO": "502 what"}, {"starttls": "required"}, "retrying", "502 what"),
+        (
+            {"EHLO": "250-hi\r\n250 STARTTLS", "STARTTLS": "502 no"},
+            {"starttls": "required"},
+            "retrying",
+            "STARTTLS",
+        ),
+        ({"RCPT": "554 5.7.1 Relay access denied"}, LOGIN, "retrying", "Relay access"),
+        ({"RCPT": "451 later", "QUIT": "554 go away"}, {}, "retrying", "451 later"),
+        ({"MAIL": "553 sender not allowed"}, {}, "retrying", "553 sender"),
+        ({"RCPT": "504 5.5.2 need a full host name"}, {}, "retrying", "504"),
+        ({"MAIL": "552 too large"}, {}, "dead", "552 too large"),
+        ({"RCPT": "550 5.1.1 unknown"}, LOGIN, "dead", "550 5.1.1"),
+        ({"EHLO": "502 what", "RCPT": "550 unknown", "QUIT": "421 bye"}, {}, "dead", "550 unknown"),
+    ],
+)
+def test_only_a_5xx_about_the_mail_kills_it(desk, mail_handler, replies, options, state, cause):
+    with closing(RefusingMailServer(replies)) as server:
+        mail_handler(server, **options)
+        token = desk.add()
+        desk.process()
+
+    assert desk.row(token).state == state
+    assert cause in desk.row(token).error
+
+
+def test_proxy_for_all_protocols_does_not_divert_mail(desk, smtp, mail_handler):
+    mail_handler(smtp)
+    desk.add()
+    proxy = f"http://{HOST}:{free_port()}"
+
+    desk.process(env={"ALL_PROXY": proxy, "all_proxy": proxy, "no_proxy": "", "NO_PROXY": ""})
+
+    assert len(smtp.mails) == 1
+
+
+@pytest.mark.core
+def test_connection_is_used_again_until_the_server_gives_it_up(desk, smtp, mail_handler):
+    smtp.script["MAIL"] = ["250 OK"] * 3 + ["421 too many messages in one connection"]
+    mail_handler(smtp)
+    tokens = [desk.add(key="in order") for _ in range(5)]
+
+    desk.process()
+
+    ports = [mail.client_port for mail in smtp.mails]
+    assert ports == [ports[0]] * 3 + [ports[3]] * 2 and ports[0] != ports[3]
+    assert {(desk.row(token).state, desk.row(token).error) for token in tokens} == {("done", None)}
+
+
+def test_mail_has_a_text_and_an_html_part_and_copies(desk, smtp, mail_handler, tmp_path):
+    html = tmp_path / "mail.html"
+    html.write_text("<p>{payload.name}</p>")
+    copies = {"cc": "Bo <bo@example.com>, {payload.cc|}", "bcc": "log@example.com, ann@example.com"}
+    mail_handler(smtp, body="Hi {payload.name}", html_file=html, **copies)
+    token = desk.add({"name": "<Zoë>"})
+
+    desk.process()
+
+    [mail] = smtp.mails
+    message = mail.message
+    assert mail.recipients == ["ann@example.com", "bo@example.com", "log@example.com"]
+    assert (message["Cc"], message["Message-ID"]) == (
+        "Bo <bo@example.com>",
+        f"<{token}@example.com>",
+    )
+    assert b"log@" not in mail.raw and len(message.keys()) == len(set(message.keys()))
+    assert message.get_content_type() == "multipart/alternative"
+    parts = [(part.get_content_type(), part.get_content()) for part in message.iter_parts()]
+    assert parts == [("text/plain", "Hi <Zoë>\r\n"), ("text/html", "<p>&lt;Zoë&gt;</p>\r\n")]
+
+
+INVITATION = """BEGIN:VCALENDAR
+METHOD:REQUEST
+BEGIN:VEVENT
+DTSTART:{payload.start}
+SUMMARY:{payload.what}
+END:VEVENT
+END:VCALENDAR
+"""
+
+
+def test_attachments_come_from_a_file_a_template_and_a_field(desk, smtp, mail_handler):
+    terms, ticket = bytes(range(256)) * 2000, b"\x00\xffticket"
+    (desk.walpost.dir / "terms.pdf").write_bytes(terms)
+    (desk.walpost.dir / "invite.ics").write_text(INVITATION)
+    entries = [
+        "Terms.pdf: file terms.pdf",
+        "invite.ics: template invite.ics",
+        "{payload.what}.png: base64 {payload.ticket|}",
+    ]
+    mail_handler(smtp, html="<p>Hello</p>", attachments=", ".join(entries))
+    event = {"start": "2026-03-04T09:00:00+01:00", "what": 'Zoë, "Z"\r\nEND:VEVENT'}
+    desk.add(event | {"ticket": base64.b64encode(ticket).decode()}, key="in order")
+    desk.add(event, key="in order")
+    damaged = desk.add(event | {"ticket": "not base64!"})
+
+    desk.process()
+
+    whole, without = (mail.message for mail in smtp.mails)
+    files = {
+        part.get_filename(): (part.get_content_type(), part.get_payload(decode=True))
+        for part in whole.iter_attachments()
+    }
+    invitation = INVITATION.replace("{payload.start}", "20260304T080000Z").replace("\n", "\r\n")
+    invitation = invitation.replace("{payload.what}", 'Zoë\\, "Z"\\nEND:VEVENT')
+    assert files == {
+        "Terms.pdf": ("application/pdf", terms),
+        "invite.ics": ("text/calendar", invitation.encode()),
+        'Zoë, "Z"  END:VEVENT.png': ("image/png", ticket),
+    }
+    assert [*whole.iter_attachments()][1].get_param("method") == "REQUEST"
+    assert whole.get_body(["plain"]).get_content() == "Hello\r\n"
+    assert whole.get_body(["html"]).get_content() == "<p>Hello</p>\r\n"
+    assert smtp.mails[0].raw.isascii() and not any(part.defects for part in whole.walk())
+    assert len([*without.iter_attachments()]) == 2
+    assert desk.row(damaged).state == "dead"
+    assert "{payload.ticket|} is not base64" in desk.row(damaged).error

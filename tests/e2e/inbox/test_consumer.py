@@ -18,6 +18,7 @@ from support.inbox import (
     seen,
     wait_for_seen,
 )
+from support.librdkafka import with_newest_librdkafka
 from support.monitor import Monitored
 from support.postgres import Database, Postgres
 from support.wait import TIMEOUT_S, wait_until
@@ -245,6 +246,139 @@ def test_a_recreated_topic_is_read_from_its_start(inbox, db, kafka, topic):
     produce(kafka, kafka.create_topic(topic), numbered(5, first=3))
     assert "read again from the start" in consume_all(inbox).log
     assert payloads(db) == list("01234567")
+
+
+def delete_topic(kafka, topic):
+    kafka.admin.delete_topics([topic], operation_timeout=TIMEOUT_S)[topic].result()
+    wait_until(lambda: topic not in kafka.admin.list_topics().topics, "the topic to go")
+
+
+@pytest.mark.core
+@pytest.mark.parametrize("frozen", [True, False], ids=["unseen", "seen"])
+def test_a_topic_that_is_recreated_under_it_loses_nothing(inbox, db, kafka, topic, frozen):
+    process = inbox.start("inbox")
+    produce(kafka, topic, numbered(3, keys=1))
+    wait_for_seen(db, 3)
+    wait_until(lambda: committed(kafka, topic) == 3, "the commit")
+
+    if frozen:
+        process.freeze()
+    delete_topic(kafka, topic)
+    produce(kafka, kafka.create_topic(topic), numbered(7, keys=1, first=3))
+    process.thaw()
+
+    wait_for_seen(db, 10)
+    process.stop()
+    assert sorted(seen(db)) == list("0123456789")
+
+
+def test_records_without_ids_in_a_recreated_topic_are_new_events(inbox, db, kafka, topic):
+    produce(kafka, topic, [{"value": value} for value in "ab"])
+    consume_all(inbox)
+    delete_topic(kafka, topic)
+    wait_until(lambda: committed(kafka, topic) < 0, "the group to forget the topic")
+    produce(kafka, kafka.create_topic(topic), [{"value": value} for value in "cde"])
+    consume_all(inbox)
+    commit(kafka, topic, 0)
+    consume_all(inbox)
+    assert (payloads(db), dead_letters(inbox)) == (list("abcde"), [])
+
+
+@pytest.mark.core
+def test_a_deleted_topic_holds_up_neither_a_reconnect_nor_a_stop(inbox, db, kafka, topic):
+    other = kafka.create_topic()
+    inbox.configure(inbox={"topics": f"{topic}, {other}"})
+    inbox.configure(kafka={"topic.metadata.refresh.interval.ms": 300})
+    process = inbox.start("inbox")
+    produce(kafka, topic, numbered(1))
+    wait_for_seen(db, 1)
+
+    delete_topic(kafka, topic)
+    process.wait_for_log(f"warning.*{topic}")
+    db.sql("""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+              WHERE datname = current_database() AND pid <> pg_backend_pid()""")
+    produce(kafka, other, numbered(1, first=1))
+
+    wait_for_seen(db, 2)
+    process.stop()
+
+
+def test_the_newer_group_protocol_works_where_librdkafka_has_it(inbox, db, kafka, topic, tmp_path):
+    inbox.binary = with_newest_librdkafka(inbox.binary, tmp_path)
+    produce(kafka, topic, numbered(5))
+    consume_all(inbox.configure(kafka={"group.protocol": "consumer"}))
+    assert (payloads(db), committed(kafka, topic)) == (list("01234"), 5)
+
+
+def under_one_id(*values, **headers):
+    return [{"value": value, "headers": {"id": ID, "type": "T"} | headers} for value in values]
+
+
+@pytest.mark.parametrize("column", ["text", "jsonb"])
+def test_a_known_id_with_other_content_is_a_dead_letter(inbox, db, kafka, topic, column):
+    db.sql(f"ALTER TABLE inbox ALTER payload TYPE {column} USING payload::{column}")
+    first, rewritten = '{"a": 1.0, "b": ["é"]}', '{"b":["\\u00e9"],\n"a":1e0}'
+    others = [*under_one_id("2", "3"), *under_one_id(first, type="U")]
+    produce(kafka, topic, [*under_one_id(first, rewritten), *others])
+    consume_all(inbox)
+    produce(kafka, topic, [*under_one_id(rewritten, " 2.0"), *others])
+    consume_all(inbox)
+    reasons = sorted(letter["reason"].split("another ")[1][:4] for letter in dead_letters(inbox))
+    assert (payloads(db), reasons) == ([first], ["payl", "payl", "type"])
+
+    inbox.run("dead", "retry", "--all")
+    produce(kafka, topic, others)
+    inbox.run("inbox", "--until", "idle")
+    assert (sorted(seen(db)), dead_letters(inbox)) == (["2", "3", first, first], [])
+    assert db.value("SELECT idempotent_token::text FROM inbox ORDER BY sequence LIMIT 1") == ID
+
+
+@pytest.mark.parametrize(("format", "letters"), [("cloudevents", 1), ("plain", 0)])
+def test_only_a_cloudevent_is_another_under_another_source(
+    inbox, db, kafka, topic, format, letters
+):
+    prefix = "ce_" if format == "cloudevents" else ""
+    for source in ["shop", "bank"]:
+        headers = {"id": ID, "type": "T", "source": source, "specversion": "1.0"}
+        headers = {prefix + name: value for name, value in headers.items()}
+        produce(kafka, topic, [{"value": "{}", "headers": headers}])
+    consume_all(inbox.configure(inbox={"format": format}))
+    assert (len(payloads(db)), len(dead_letters(inbox))) == (1, letters)
+
+
+def test_rejected_records_under_one_id_are_all_kept(inbox, db, kafka, topic):
+    produce(kafka, topic, under_one_id(b"\xfe", b"\xff", b"\xfe", b"\xff"))
+    consume_all(inbox)
+    assert db.column("SELECT value FROM walpost.inbox_rejected ORDER BY 1") == [b"\xfe", b"\xff"]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "PERFORM NEW.payload::int",
+        "RAISE '%', NEW.payload",
+        "RAISE '%', NEW.payload USING ERRCODE = 'U0001'",
+    ],
+    ids=["cast", "raise", "own code"],
+)
+def test_a_data_error_is_kept_with_the_record_and_not_logged(inbox, db, kafka, topic, refusal):
+    db.sql(f"""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {refusal}; END $$;
+        CREATE TRIGGER refuse BEFORE INSERT ON inbox FOR EACH ROW EXECUTE FUNCTION refuse()""")
+    produce(kafka, topic, [{"value": "private words"}])
+    assert "private" not in consume_all(inbox).log
+    assert "private words" in dead_letters(inbox)[0]["reason"]
+
+
+def test_many_rejected_records_take_few_log_lines_and_transactions(inbox, db, kafka, topic):
+    produce(kafka, topic, numbered(5000))
+    log = consume_all(inbox.configure(inbox={"format": "envelope"})).log
+    batches = db.value("SELECT count(DISTINCT dead_at) FROM walpost.inbox_rejected")
+    assert log.count("could not store") == batches < 500
+
+    inbox.configure(inbox={"format": "plain"}).run("dead", "retry", "--all")
+    assert payloads(db) == [str(n) for n in range(5000)]
+    assert db.value("SELECT count(DISTINCT received_at) FROM inbox") == 3
 
 
 def test_a_backlog_of_twice_the_budget_is_handled_in_64_mb(inbox, db, kafka):

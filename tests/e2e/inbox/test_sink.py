@@ -124,6 +124,30 @@ def test_recovery_from_a_lost_slot_runs_no_handler_twice(clinic, db):
     assert (seen(db), statuses(db)) == (["0", "1"], ["SENT"] * 2)
 
 
+def test_an_event_under_a_restarted_id_is_parked_and_runs_on_a_retry(clinic, db):
+    clinic.run("relay", "--until", "now")
+    db.sql("TRUNCATE outbox RESTART IDENTITY")
+    book(db, 1, first=1)
+    clinic.run("relay", "--until", "now")
+    [letter] = dead_letters(clinic)
+    assert (seen(db), statuses(db)) == (["0"], ["FAILED"])
+    assert "another payload" in letter["reason"]
+
+    clinic.run("dead", "retry", letter["id"])
+    clinic.run("relay", "--until", "now")
+    assert (seen(db), statuses(db), dead_letters(clinic)) == (["0", "1"], ["SENT"], [])
+
+
+def test_a_data_error_is_kept_with_the_parked_event_and_not_logged(clinic, db):
+    db.sql("""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN PERFORM NEW.payload::int; RETURN NEW; END $$;
+        CREATE TRIGGER refuse BEFORE INSERT ON inbox FOR EACH ROW EXECUTE FUNCTION refuse();
+        INSERT INTO outbox (payload) VALUES ('private words')""")
+    assert "private" not in clinic.run("relay", "--until", "now").log
+    assert "private words" in dead_letters(clinic)[0]["reason"]
+
+
 def test_handled_rows_may_be_deleted_instead(clinic, db):
     define_handler(db, "IF event.payload = '1' THEN RAISE 'no'; END IF;")
     book(db, 2, first=1)

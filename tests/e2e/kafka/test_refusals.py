@@ -54,6 +54,7 @@ def test_success_without_an_offset_is_not_believed(relay_against):
         "TOPIC_AUTHORIZATION_FAILED",
         "NOT_ENOUGH_REPLICAS",
         "KAFKA_STORAGE_ERROR",
+        "POLICY_VIOLATION",
         "INVALID_MSG",
         "UNKNOWN",
     ],

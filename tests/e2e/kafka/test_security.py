@@ -112,3 +112,28 @@ def test_permission_that_returns_within_topic_wait_parks_nothing(walpost, db, br
     assert numbers(kafka.read(topic, at_least=1010)) == [*range(1010)]
     relay.stop()
     assert parked_ids(db) == []
+
+
+@pytest.mark.parametrize("option", ["sasl.password_file", "ssl.ca.location"])
+def test_changed_file_is_read_again_by_both_halves(
+    walpost, db, broker, kafka, topic, tmp_path, option
+):
+    wrong, right = {
+        "sasl.password_file": ("hunter2", PASSWORD),
+        "ssl.ca.location": (broker.client_certificate.read_text(), broker.ca.read_text()),
+    }[option]
+    file = tmp_path / "rotated"
+    file.write_text(wrong)
+    login = broker.sasl_login() | {option.removesuffix("_file"): None} | {option: file}
+    broker.allow_reading(topic)
+    walpost.configure(inbox={"topics": topic, "group": topic}).run("init")
+    insert_numbered(db, topic, 10)
+    relay = walpost.configure(kafka=login).start("relay")
+    inbox = walpost.start("inbox", "--only", "consume")
+    relay.wait_for_log("kafka is down")
+    inbox.wait_for_log("consumer is down")
+
+    file.write_text(right)
+
+    wait_until(lambda: db.value("SELECT count(*) FROM inbox") == 10, "the events")
+    assert PASSWORD not in relay.stop().log + inbox.stop().log

@@ -1,13 +1,15 @@
 """Topics that come, go and limit what they take, under a running relay."""
 
+import re
 import uuid
 
 import pytest
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka import Producer
+from confluent_kafka.admin import ConfigResource, NewPartitions
 
 from support.events import insert_event, insert_numbered, numbers, pending_count
 from support.letters import listed, parked_ids
-from support.wait import wait_until
+from support.wait import TIMEOUT_S, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -124,3 +126,70 @@ def test_missing_topics_by_the_dozen_are_parked(walpost, db, kafka, topic):
 
     assert numbers(kafka.read(topic)) == [*range(0, 100, 2)]
     assert len(parked_ids(db)) == 50
+
+
+@pytest.fixture
+def new_name(kafka):
+    """The name of a topic that does not exist."""
+    name = f"t{uuid.uuid4().hex[:12]}"
+    yield name
+    kafka.admin.delete_topics([name])[name].exception()
+
+
+def test_missing_topic_is_created_as_configured(walpost, db, kafka, new_name):
+    settings = "cleanup.policy = compact,delete, retention.ms=86400000"
+    walpost.configure(topics={"create": True, "partitions": 3, "settings": settings})
+    insert_numbered(db, new_name, 30)
+    assert "the relay can create it" in walpost.run("doctor", expect=None).stdout
+    assert new_name not in kafka.admin.list_topics().topics
+
+    walpost.configure(relay={"topic_wait": "0s"}).run("relay", "--until", "now")
+
+    assert sorted(numbers(kafka.read(new_name))) == [*range(30)]
+    assert len(kafka.end_offsets(new_name)) == 3
+    [answer] = kafka.admin.describe_configs([ConfigResource("topic", new_name)]).values()
+    made = {name: entry.value for name, entry in answer.result().items()}
+    assert (made["cleanup.policy"], made["retention.ms"]) == ("compact,delete", "86400000")
+
+
+def test_topic_that_cannot_be_created_is_parked_with_the_reason(walpost, db, new_name):
+    walpost.configure(topics={"create": True, "replication_factor": 9})
+    insert_event(db, new_name)
+    assert "the relay cannot create it" in walpost.run("doctor", expect=1).stdout
+
+    walpost.configure(relay={"topic_wait": "100ms"}).run("relay", "--until", "now")
+
+    assert re.search("could not be created: .*replication factor", listed(walpost)[0]["reason"])
+
+
+@pytest.mark.parametrize(
+    ("topics", "cause"),
+    [({"partitions": 3}, "without topics.create"), ({"create": True, "settings": "a"}, "NAME=")],
+)
+def test_mistake_in_topics_is_refused(walpost, topics, cause):
+    assert cause in walpost.configure(topics=topics).run("relay", expect=2).log
+
+
+def test_verify_misses_an_aborted_record_and_sees_past_an_open_transaction(
+    walpost, db, kafka, topic
+):
+    aborted = insert_event(db, kafka.create_topic())
+    walpost.run("relay", "--until", "now")
+    db.sql("UPDATE outbox SET destination = %s", [topic])
+    producer = Producer(kafka.config | {"transactional.id": topic})
+    producer.init_transactions(TIMEOUT_S)
+    producer.begin_transaction()
+    producer.produce(topic, "{}", headers={"id": aborted})
+    producer.flush()
+    producer.abort_transaction(TIMEOUT_S)
+    producer.begin_transaction()
+    producer.produce(topic, "open")
+    producer.flush()
+    insert_event(db, topic)
+    walpost.run("relay", "--until", "now")
+
+    done = walpost.run("verify", expect=1)
+
+    assert re.findall(r"^missing (\S+)", done.stdout, re.MULTILINE) == [aborted]
+    assert "a transaction is open" in done.log
+    producer.abort_transaction(TIMEOUT_S)

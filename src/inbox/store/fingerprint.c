@@ -1,4 +1,4 @@
-#include "inbox/consume/fingerprint.h"
+#include "inbox/store/fingerprint.h"
 
 #include "base/json.h"
 #include "base/text.h"

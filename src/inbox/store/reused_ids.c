@@ -1,7 +1,7 @@
-#include "inbox/consume/reused_ids.h"
+#include "inbox/store/reused_ids.h"
 
 #include "db/array.h"
-#include "inbox/consume/fingerprint.h"
+#include "inbox/store/fingerprint.h"
 
 /* A stored payload that is larger than this allows is no rewriting of the new one. It is not
  * fetched, which bounds the memory. */
