@@ -125,6 +125,18 @@ struct slice json_get(struct slice container, const char *step)
     return found;
 }
 
+struct slice json_text(struct slice value, struct arena *arena)
+{
+    enum json_type type = json_type_of(value);
+    if (type != JSON_STRING)
+        return type == JSON_NULL ? (struct slice){0} : value;
+    struct slice inside = without_quotes(value);
+    if (!memchr(inside.data, '\\', inside.size))
+        return inside;
+    char *text = arena_alloc(arena, inside.size);
+    return (struct slice){text, (size_t)(unescape_json(inside, text) - text)};
+}
+
 void json_append_unquoted(GString *out, struct slice value)
 {
     if (json_type_of(value) != JSON_STRING) {

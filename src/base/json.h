@@ -2,6 +2,7 @@
  * so none loses a digit. No I/O. */
 #pragma once
 
+#include "base/arena.h"
 #include "base/error.h"
 #include "replication/slice.h"
 
@@ -63,6 +64,8 @@ bool json_next(struct json_items *items);
 
 /* An object's last member of that name, or an array's element at that decimal index. */
 struct slice json_get(struct slice container, const char *step);
+/* A string's text, or another value as it is written. NULL for JSON's null and for no value. */
+struct slice json_text(struct slice value, struct arena *arena);
 /* Appends a string unescaped (it may hold NUL), and any other value as it is written. */
 void json_append_unquoted(GString *out, struct slice value);
 

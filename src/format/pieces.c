@@ -1,7 +1,5 @@
 #include "format/pieces.h"
 
-#include "replication/unescape.h"
-
 #include <time.h>
 
 void append_number(GString *out, int64_t number, int width)
@@ -68,18 +66,6 @@ struct slice bytea_bytes(struct slice text, struct arena *arena)
                           g_ascii_xdigit_value(text.data[2 * i + 3]));
     }
     return (struct slice){bytes, size};
-}
-
-struct slice json_text(struct slice value, struct arena *arena)
-{
-    enum json_type type = json_type_of(value);
-    if (type != JSON_STRING)
-        return type == JSON_NULL ? (struct slice){0} : value;
-    struct slice inside = {value.data + 1, value.size - 2};
-    if (!memchr(inside.data, '\\', inside.size))
-        return inside;
-    char *text = arena_alloc(arena, inside.size);
-    return (struct slice){text, (size_t)(unescape_json(inside, text) - text)};
 }
 
 bool json_base64(struct slice value, struct slice *bytes, struct arena *arena, struct error *err)

@@ -29,8 +29,6 @@ int64_t event_time_us(const struct event *event);
 /* The bytes behind PostgreSQL's hex output. */
 struct slice bytea_bytes(struct slice text, struct arena *arena);
 
-/* A string's text, or another value as written. NULL for JSON's null and for no value. */
-struct slice json_text(struct slice value, struct arena *arena);
 /* The bytes behind a base64 string. Fails with ERROR_BAD_EVENT. */
 MUST_CHECK bool json_base64(struct slice value, struct slice *bytes, struct arena *arena,
                             struct error *err);

@@ -1,5 +1,6 @@
 #include "outbox/outbox.h"
 
+#include "outbox/filter.h"
 #include "outbox/row_store.h"
 
 void outbox_free(struct outbox *outbox)
@@ -7,6 +8,7 @@ void outbox_free(struct outbox *outbox)
     if (outbox->rows)
         row_store_free(outbox->rows);
     table_free(outbox->table);
+    g_clear_pointer(&outbox->filter, filter_free);
     g_free(outbox->source);
     g_free(outbox->needs_column);
     g_free(outbox->zone_name);
@@ -66,6 +68,8 @@ static bool was_moved_by_mark(const struct outbox *outbox, const struct slice *r
 
 bool outbox_row_is_event(const struct outbox *outbox, const struct slice *row)
 {
+    if (outbox->filter && !filter_matches(outbox->filter, row))
+        return false;
     return !was_moved_by_mark(outbox, row);
 }
 

@@ -1,6 +1,7 @@
 #include "outbox/row_store.h"
 
 #include "db/sql.h"
+#include "outbox/filter.h"
 #include "outbox/row_time.h"
 
 static char *select_list(const struct table *table)
@@ -64,13 +65,11 @@ static void append_status_is(GString *sql, const struct outbox *outbox, const ch
                            literal);
 }
 
-/* Takes over `condition`. */
-static char *of_event(const char *is_event, char *condition)
+static char *within(const char *filter, const char *condition)
 {
-    g_autofree char *taken = condition;
-    if (strcmp(is_event, "true") == 0)
-        return g_strdup_printf("(%s)", taken);
-    return g_strdup_printf("((%s) AND %s)", taken, is_event);
+    if (strcmp(filter, "true") == 0)
+        return g_strdup_printf("(%s)", condition);
+    return g_strdup_printf("((%s) AND %s)", condition, filter);
 }
 
 static char *status_is(const struct outbox *outbox, const char *value)
@@ -109,19 +108,26 @@ static char *looks_sent(const struct outbox *outbox)
 static void describe_states(struct row_store *rows, const struct outbox *outbox)
 {
     const struct outbox_config *config = &outbox->config->outbox;
-    rows->is_event = g_strdup("true");
-    rows->matches = g_strdup("true");
+    rows->matches = outbox->filter ? filter_sql(outbox->filter, NULL) : g_strdup("true");
+    g_autofree char *matches_unless_marked =
+        outbox->filter ? filter_sql(outbox->filter, outbox) : g_strdup("true");
     g_autofree char *pending = looks_pending(outbox);
     g_autofree char *sent = looks_sent(outbox);
     g_autofree char *failed = status_is(outbox, config->status_failed);
     g_autofree char *skipped = status_is(outbox, config->status_skipped);
-    rows->is_pending = of_event(rows->matches, g_strdup(pending));
-    rows->is_sent = of_event(rows->is_event, g_strdup(sent));
-    rows->is_failed = of_event(rows->is_event, g_strdup(failed));
-    rows->is_skipped = of_event(rows->is_event, g_strdup(skipped));
-    rows->is_unlisted =
-        of_event(rows->is_event, g_strdup_printf("(%s OR %s OR %s OR %s) IS NOT TRUE", pending,
-                                                 sent, failed, skipped));
+    rows->is_pending = within(rows->matches, pending);
+    rows->is_sent = within(matches_unless_marked, sent);
+    rows->is_failed = within(matches_unless_marked, failed);
+    rows->is_skipped = within(matches_unless_marked, skipped);
+    /* A mark can end a row's match with outbox.where, but not its being an event. */
+    if (strcmp(rows->matches, matches_unless_marked) == 0)
+        rows->is_event = g_strdup(rows->matches);
+    else
+        rows->is_event = g_strdup_printf("(%s OR %s OR %s OR %s)", rows->matches, rows->is_sent,
+                                         rows->is_failed, rows->is_skipped);
+    g_autofree char *unlisted =
+        g_strdup_printf("(%s OR %s OR %s OR %s) IS NOT TRUE", pending, sent, failed, skipped);
+    rows->is_unlisted = within(rows->matches, unlisted);
     rows->is_waiting = rows->due ? g_strdup_printf("((%s > pg_catalog.now()) IS TRUE)", rows->due)
                                  : g_strdup("false");
 }

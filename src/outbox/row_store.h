@@ -20,7 +20,7 @@ struct row_store {
     char *sent_at;     /* outbox.sent_at_column as timestamptz; NULL without one */
     char *due;         /* outbox.due_column as timestamptz; NULL without one */
 
-    /* The row matches outbox.where, apart from its terms on the status. The next four imply it. */
+    /* The row matches outbox.where, or did until it was marked. The next five imply it. */
     char *is_event;
     char *is_pending; /* with nothing to mark, every event is pending and none is sent */
     char *is_sent, *is_failed, *is_skipped;

@@ -1,7 +1,9 @@
 #include "outbox/shape.h"
 
 #include "base/text.h"
+#include "outbox/filter.h"
 #include "outbox/row_store.h"
+#include "outbox/row_template.h"
 
 void shaping_clear(struct shaping *shaping)
 {
@@ -123,17 +125,43 @@ static bool choose_source(const struct shaping *shaping, struct outbox *outbox, 
                           "name of its own, such as its service's");
 }
 
-static void find_needed_columns(struct outbox *outbox)
+static bool shape_filter(struct shaping *shaping, struct outbox *outbox, struct error *err)
 {
+    if (!outbox->config->outbox.where)
+        return true;
+    outbox->filter = filter_parse(outbox->config->outbox.where, outbox->table, err);
+    return outbox->filter && filter_bind(outbox->filter, shaping, err);
+}
+
+/* The topic's columns are not among them, because a row that lacks one is parked. */
+static bool find_needed_columns(struct outbox *outbox, struct error *err)
+{
+    const struct outbox_config *config = &outbox->config->outbox;
     const struct layout *layout = &outbox->layout;
     outbox->needs_column = g_new0(bool, outbox->table->column_count);
     for (int i = 0; i < layout->id_count; i++)
         outbox->needs_column[layout->ids[i]] = true;
-    const int others[] = {layout->payload, layout->key, layout->type};
-    for (size_t i = 0; i < G_N_ELEMENTS(others); i++) {
-        if (others[i] >= 0)
-            outbox->needs_column[others[i]] = true;
+    if (outbox->filter)
+        filter_mark_columns(outbox->filter, outbox->needs_column);
+    const struct {
+        int column;
+        const char *template, *option;
+    } parts[] = {{layout->key, config->key, "outbox.key"},
+                 {layout->type, config->type, "outbox.type"},
+                 {layout->payload, config->payload, "outbox.payload"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
+        if (parts[i].column >= 0)
+            outbox->needs_column[parts[i].column] = true;
+        if (!parts[i].template)
+            continue;
+        GUARD(row_template_free)
+        struct row_template *template =
+            row_template_new(outbox->table, parts[i].template, parts[i].option, err);
+        if (!template)
+            return false;
+        row_template_mark_columns(template, outbox->needs_column);
     }
+    return true;
 }
 
 static char *without_alias(const char *sql)
@@ -151,7 +179,8 @@ struct outbox *shape_table(struct shaping *shaping, struct table *table, struct 
     if (!find_columns(outbox, err) || !shape_status(shaping, outbox, err) ||
         !shape_times(shaping, outbox, err))
         return NULL;
-    find_needed_columns(outbox);
+    if (!shape_filter(shaping, outbox, err) || !find_needed_columns(outbox, err))
+        return NULL;
     outbox->rows = row_store_new(outbox);
     if (!choose_source(shaping, outbox, err))
         return NULL;
