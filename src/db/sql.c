@@ -44,3 +44,14 @@ void sql_array_add(GString *array, struct slice element)
     *at++ = '}';
     g_string_truncate(array, (size_t)(at - array->str));
 }
+
+char *sql_like_of_glob(const char *glob)
+{
+    GString *like = g_string_new(NULL);
+    for (const char *c = glob; *c; c++) {
+        if (strchr("\\%_", *c))
+            g_string_append_c(like, '\\');
+        g_string_append_c(like, *c == '*' ? '%' : *c == '?' ? '_' : *c);
+    }
+    return g_string_free(like, FALSE);
+}

@@ -93,17 +93,6 @@ static void add_matches(struct matching *matching, const PGresult *rows, bool is
     }
 }
 
-static char *glob_as_like(const char *glob)
-{
-    GString *like = g_string_new(NULL);
-    for (const char *c = glob; *c; c++) {
-        if (strchr("\\%_", *c))
-            g_string_append_c(like, '\\');
-        g_string_append_c(like, *c == '*' ? '%' : *c == '?' ? '_' : *c);
-    }
-    return g_string_free(like, FALSE);
-}
-
 static PGresult *find_by_glob(const struct matching *matching, struct db *db,
                               const struct config *config, const struct pattern *pattern,
                               struct error *err)
@@ -111,8 +100,8 @@ static PGresult *find_by_glob(const struct matching *matching, struct db *db,
     g_autoptr(GString) owners = g_string_new("{}");
     for (char **owner = config->outbox.owners; *owner; owner++)
         sql_array_add(owners, slice_of(*owner));
-    g_autofree char *schema = glob_as_like(pattern->schema ? pattern->schema : "public");
-    g_autofree char *table = glob_as_like(pattern->table);
+    g_autofree char *schema = sql_like_of_glob(pattern->schema ? pattern->schema : "public");
+    g_autofree char *table = sql_like_of_glob(pattern->table);
     return db_query(db, err, list_candidates, schema, table, owners->str, matching->init_role);
 }
 
