@@ -97,3 +97,10 @@ bool waiting_remove(struct db *db, const char *numbers, struct error *err)
 {
     return db_exec(db, err, "DELETE FROM walpost.waiting WHERE number = ANY ($1)", numbers);
 }
+
+bool waiting_count(struct db *db, const char *slot, struct row_count *count, struct error *err)
+{
+    g_autofree char *literal = sql_literal(slot);
+    g_autofree char *is_ours = g_strconcat("slot = ", literal, NULL);
+    return row_count_read(db, "walpost.waiting", is_ours, count, err);
+}

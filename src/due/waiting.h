@@ -2,6 +2,7 @@
  * runs in the caller's transaction, if there is one. */
 #pragma once
 
+#include "db/row_count.h"
 #include "outbox/outbox.h"
 
 struct waiting_row {
@@ -19,6 +20,9 @@ MUST_CHECK bool waiting_add(struct db *db, const char *slot, const struct waitin
 char *waiting_condition(const struct outbox *outbox);
 
 MUST_CHECK bool waiting_exists(struct db *db, const char *slot, bool *exists, struct error *err);
+/* Call it after row_count_begin(). */
+MUST_CHECK bool waiting_count(struct db *db, const char *slot, struct row_count *count,
+                              struct error *err);
 
 /* One row for each of `outboxes`, an array of names, that has due rows: its name. There is none
  * during a backfill, which may hold the same rows. */
