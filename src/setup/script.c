@@ -2,6 +2,7 @@
 
 #include "db/migration.h"
 #include "db/sql.h"
+#include "inbox/store/inbox.h"
 #include "relay/provision.h"
 #include "setup/plugin.h"
 #include "setup/publication.h"
@@ -80,7 +81,7 @@ bool script_grants(GString *out, const struct config *config, enum parts parts, 
             out, "\n-- The inbox. A SQL handler runs as this role, so grant what it uses too.\n");
         if (!grant_table(out, config->inbox.table, "SELECT, INSERT, UPDATE, DELETE", to, err))
             return false;
-        grant_state(out, "walpost.inbox_claim, walpost.inbox_offset, walpost.inbox_rejected", to);
+        inbox_append_grants(out, role ? role : PQuser(db->conn));
     }
     if (!parts_have_outbox(parts, config))
         return true;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "db/migration.h"
+#include "inbox/store/inbox.h"
 #include "outbox/encoder.h"
 #include "relay/preflight.h"
 
@@ -94,6 +95,8 @@ bool tables_make_outbox(struct session *session, struct error *err)
 bool tables_make_inbox(struct db *db, const struct config *config, struct error *err)
 {
     g_autofree char *table = table_qualify(db, config->inbox.table, err);
-    return table && migrate(db, "core", "", NULL, err) &&
-           migrate(db, "inbox", table, "set up the inbox in table %s\n", err);
+    if (!table || !migrate(db, "core", "", NULL, err) ||
+        !migrate(db, "inbox", table, "set up the inbox in table %s\n", err))
+        return false;
+    return inbox_set_up(db, config, err);
 }

@@ -135,7 +135,7 @@ void doctor_run(const struct config *config, struct findings *findings)
     g_autofree struct call *endpoints = g_new0(struct call, config->handlers->len);
     for (guint i = 0; i < config->handlers->len; i++) {
         const struct handler_config *handler = endpoints[i].subject = config->handlers->pdata[i];
-        if (handler->kind != HANDLER_SQL)
+        if (handler_traits(handler)->is_remote)
             endpoints[i].thread = thread_start("endpoint", call_endpoint, &endpoints[i]);
     }
 
