@@ -1,6 +1,9 @@
+from contextlib import closing
+
 import pytest
 
 from support.inbox import define_handler
+from support.receivers import WebServer
 
 
 @pytest.fixture
@@ -26,3 +29,12 @@ def processor(make_inbox, db):
 @pytest.fixture
 def inbox(make_inbox, db, kafka, topic):
     return make_inbox(db, kafka, topic)
+
+
+@pytest.fixture
+def web(processor, cleanup):
+    """The receiver of every event of type Counted. Other types go to the SQL handler."""
+    server = cleanup.enter_context(closing(WebServer()))
+    hook = {"kind": "http", "types": "Counted", "url": server.url, "timeout": "10m"}
+    processor.configure({"handler all": {"types": "Sql"}, "handler web": hook})
+    return server

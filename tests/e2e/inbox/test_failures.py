@@ -159,12 +159,43 @@ def test_a_stop_waits_for_running_handlers_but_not_for_ever(processor, db, finis
     assert seen(db) == (["0"] if finishes else [])
 
 
-def test_an_error_that_quotes_the_payload_is_kept_but_not_logged(processor, db):
-    define_handler(db, "PERFORM event.payload::int;")
-    processor.configure(inbox={"max_attempts": 2})
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "PERFORM event.payload::int;",
+        "RAISE WARNING '%', event.payload; RAISE check_violation USING MESSAGE = event.payload;",
+        "ASSERT false, event.payload;",
+        "EXECUTE format('TABLE %I', event.payload);",
+    ],
+)
+def test_an_error_that_quotes_the_payload_is_kept_but_not_logged(processor, db, statement):
+    define_handler(db, statement)
+    processor.configure(inbox={"max_attempts": 2}, log={"level": "debug"})
     add_row(db, "my secret")
     assert "my secret" not in process_all(processor).log
     assert "my secret" in db.value("SELECT last_error FROM inbox")
+
+
+@pytest.mark.parametrize("order", ["key", "none"])
+def test_a_handler_may_have_retries_of_its_own_and_its_last_failures_are_kept(processor, db, order):
+    define_handler(db, "RAISE 'failure %', event.attempts + 1;")
+    own = {"types": "Own", "max_attempts": 53, "retry_max_delay": "1ms", "order": order}
+    processor.configure({"handler all": own, "handler rest": {"function": "on_event"}})
+    add_row(db, type="Own")
+    add_row(db, type="Usual")
+    process_all(processor.configure(inbox={"retry_delay": "1h"}))
+    rows = "SELECT attempts, dead_at IS NOT NULL FROM inbox ORDER BY type"
+    assert db.sql(rows) == [(53, True), (1, False)]
+    kept = "SELECT attempt, error FROM walpost.inbox_attempt WHERE handler = 'all' ORDER BY number"
+    assert db.sql(kept) == [(n, f"failure {n} (SQLSTATE P0001)") for n in range(4, 54)]
+
+
+def test_a_mark_that_a_trigger_undoes_stops_the_processor(processor, db):
+    db.sql("""CREATE FUNCTION veto() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+              CREATE TRIGGER veto BEFORE UPDATE ON inbox FOR EACH ROW EXECUTE FUNCTION veto()""")
+    add_row(db)
+    assert "keeps rows from being marked" in process_all(processor, expect=3).log
+    assert seen(db) == []
 
 
 def test_a_handler_that_is_mended_while_it_fails_catches_up(processor, db):

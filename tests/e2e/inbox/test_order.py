@@ -94,14 +94,30 @@ def test_other_keys_are_found_among_many_stuck_ones(processor, db):
 
 
 def test_a_hot_key_with_a_backlog_does_not_keep_a_new_key_waiting(processor, db):
-    define_handler(db, "PERFORM pg_sleep(0.01);")
-    add_numbered(db, 30_000, key="'hot'")
-    start_processor(processor)
-    wait_for_seen(db, 1)
+    add_numbered(db, 20_000, key="'hot'")
     add_numbered(db, 3, key="'cold'")
-    add_numbered(db, 1000, key="'hot'", first=30_000)
+    add_numbered(db, 1000, key="'hot'", first=20_000)
+    start_processor(processor)
     wait_until(lambda: seen(db, "cold") == ["0", "1", "2"])
-    assert len(seen(db, "hot")) < 15_000
+    # Taken in the order of arrival, they would have come after 20,000 others.
+    assert db.value("SELECT min(n) FROM seen WHERE key = 'cold'") < 10_000
+
+
+@pytest.mark.parametrize("order", ["key", "none"])
+def test_a_mass_of_failing_keys_leaves_room_for_fresh_events(processor, db, order):
+    db.sql("CREATE SEQUENCE failures")
+    define_handler(
+        db,
+        """IF event.attempts > 0 THEN PERFORM nextval('failures'); RAISE 'no'; END IF;
+           event.payload := (SELECT last_value FROM failures);""",
+    )
+    processor.configure({"handler all": {"order": order}}, inbox={"workers": 1})
+    add_numbered(db, 3000, key="n")
+    db.sql("UPDATE inbox SET attempts = 1, retry_at = now() - interval '1 h'")
+    add_numbered(db, 20, key="n", first=3000)
+    start_processor(processor)
+    wait_for_seen(db, 20)
+    assert max(map(int, seen(db))) < 1000  # failures before the last fresh event
 
 
 def test_a_hanging_event_lets_the_rest_of_its_batch_go_on_at_no_charge(processor, db):

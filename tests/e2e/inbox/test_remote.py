@@ -1,23 +1,12 @@
 """Order, leases and outages for handlers that run outside a transaction."""
 
 import threading
-from contextlib import closing
-
-import pytest
+import time
 
 from support.inbox import add_numbered, process_all, seen, start_processor
 from support.net import Proxy
-from support.receivers import WebServer, reply
+from support.receivers import reply
 from support.wait import TIMEOUT_S, wait_until
-
-
-@pytest.fixture
-def web(processor, cleanup):
-    """The receiver of every event of type Counted. Other types go to the SQL handler."""
-    server = cleanup.enter_context(closing(WebServer()))
-    hook = {"kind": "http", "types": "Counted", "url": server.url, "timeout": "10m"}
-    processor.configure({"handler all": {"types": "Sql"}, "handler web": hook})
-    return server
 
 
 def hold_answers(web):
@@ -105,3 +94,71 @@ def test_an_answer_during_a_database_outage_is_recorded_afterwards(processor, db
     wait_until_processed(db)
     process.stop()
     assert len(web.requests) == 5
+
+
+def test_a_rate_limit_holds_across_processes(processor, db, web):
+    processor.configure({"handler web": {"rate_limit": "20/s"}})
+    for _ in range(2):
+        start_processor(processor)
+    started = time.monotonic()
+    add_numbered(db, 31)
+    web.wait_for(31)
+    assert time.monotonic() - started > 1.5  # a slow machine can only make it longer
+
+
+def test_a_limited_gateway_gets_a_rest_and_no_event_pays_for_it(processor, db, web):
+    lock, accepted = threading.Lock(), []
+
+    def answer(_request):
+        with lock:
+            if sum(moment > time.monotonic() - 1 for moment in accepted) >= 15:
+                return reply(429, {"Retry-After": "1"})
+            accepted.append(time.monotonic())
+            return reply(200)
+
+    web.answer = answer
+    add_numbered(db, 45)
+    process = start_processor(processor.configure(inbox={"max_attempts": 1}))
+    wait_until_processed(db)
+    assert (len(accepted), db.value("SELECT max(attempts) FROM inbox")) == (45, 1)
+    assert len(web.requests) - 45 <= 60  # of which the first burst draws 30
+
+
+def test_a_rest_holds_for_other_processes_until_it_is_resumed(processor, db, web):
+    web.answer = lambda _: reply(503, {"Retry-After": "3600"})
+    add_numbered(db, 2)
+    assert "rests" not in process_all(processor).log  # two keys may be in trouble of their own
+    add_numbered(db, 3, first=2)
+    assert 'handler "web" rests for' in process_all(processor).log
+    web.answer = lambda _: reply(200)
+    add_numbered(db, 1, first=5)
+    process_all(processor)
+    assert len(web.requests) == 5
+    processor.run("resume", "web")
+    process_all(processor)
+    assert [request.body for request in web.requests[5:]] == [b"5"]
+
+
+def test_retry_after_is_free_only_for_a_stated_time(processor, db, web):
+    web.answer = lambda _: reply(429, {"Retry-After": "1"})
+    processor.configure({"handler web": {"retry_after_limit": "500ms", "max_attempts": 1}})
+    add_numbered(db, 1)
+    process_all(processor)
+    assert (len(web.requests), db.value("SELECT dead_at IS NOT NULL FROM inbox")) == (2, True)
+
+
+def test_a_receiver_that_is_down_is_probed_and_then_gets_the_backlog(processor, db, web):
+    web.answer = lambda _: reply(503, chunks=[b"closed for card 4242"])
+    processor.configure({"handler web": {"concurrency": 8, "retry_delay": "200ms"}})
+    add_numbered(db, 200, key="n")
+    process = start_processor(processor)
+    process.wait_for_log("is down")
+    started = time.monotonic()
+    web.wait_for(12)
+    assert len(web.requests) <= 16 + (time.monotonic() - started + 1) / 0.2
+    web.answer = lambda _: reply(200)
+    wait_until_processed(db)
+    assert "is back" in process.log
+    assert "4242" not in process.log
+    replies = db.column("SELECT DISTINCT reply FROM walpost.inbox_attempt")
+    assert replies == ["closed for card 4242"]

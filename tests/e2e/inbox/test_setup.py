@@ -1,5 +1,6 @@
 """What `init` makes for an inbox, and where the inbox can run."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -110,6 +111,39 @@ def test_init_leaves_a_table_that_cannot_be_an_inbox_as_it_was(make_walpost, db,
     db.sql(f"{INBOX_TABLE}; ALTER TABLE inbox {change}")
     assert cause in make_walpost(db).run("init", "--only", "inbox", expect=3).log
     assert not db.sql("SELECT FROM information_schema.columns WHERE column_name = 'run_alone'")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("ALTER TABLE inbox SET UNLOGGED", "is unlogged"),
+        ("ALTER TABLE inbox ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY", "row-level"),
+        (
+            "ALTER TABLE inbox REPLICA IDENTITY NOTHING; CREATE PUBLICATION p FOR TABLE inbox",
+            "no replica identity",
+        ),
+        ("CREATE TABLE heir () INHERITS (inbox)", "inherit from it"),
+        ("ALTER TABLE inbox ALTER sequence DROP DEFAULT", "does not number its rows"),
+        (
+            "ALTER TABLE inbox ALTER is_processed DROP DEFAULT, ALTER is_processed DROP NOT NULL",
+            "no default for is_processed",
+        ),
+        ("ALTER TABLE inbox ADD tenant text NOT NULL", 'a value in column "tenant"'),
+        ("DROP INDEX inbox_retry_at_idx", "lacks the index on (retry_at)"),
+    ],
+)
+def test_a_table_that_could_lose_events_is_named_by_init_the_start_and_doctor(
+    make_walpost, db, kafka, change, cause
+):
+    db.sql(f"CREATE ROLE {db.name} LOGIN; ALTER DATABASE {db.name} OWNER TO {db.name}")
+    walpost = make_walpost(db, kafka, inbox={"topics": "any", "group": "any"})
+    walpost.configure(HANDLER, postgres={"url": db.url_for(db.name)}).run("init")
+    define_handler(db)
+    db.sql(change)
+    assert cause in walpost.run("init").log
+    process = walpost.start("inbox", "--only", "process")
+    process.wait_for_log(re.escape(cause))
+    assert re.search(f"FAIL.*{re.escape(cause)}", walpost.run("doctor", expect=1).stdout)
 
 
 @pytest.mark.parametrize(

@@ -119,9 +119,8 @@ def test_a_worker_that_freezes_between_ack_and_commit_loses_the_event(worker, db
     add_row(db)
     frozen = db.connect()
     [event] = claim(frozen, lease="1s")
-    frozen.execute(
-        f"BEGIN; INSERT INTO seen (payload) VALUES ('frozen'); SELECT walpost.ack('{event.receipt}')"
-    )
+    frozen.execute("BEGIN; INSERT INTO seen (payload) VALUES ('frozen')")
+    ack(frozen, event)
     ack(worker, *wait_until(lambda: claim(worker)))
     with pytest.raises(psycopg.Error):
         frozen.execute("COMMIT")
