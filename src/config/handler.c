@@ -89,7 +89,8 @@ static const struct option options[] = {
     {"html", OPTION_TEXT, FIELD(html), "",
      "smtp: the template of an HTML part, sent beside `body` or alone.", .from_file = true},
     {"attachments", OPTION_LIST, FIELD(attachments), "",
-     "smtp: one a line, as `NAME: file PATH`, `NAME: template PATH` or `NAME: base64 {field}`."},
+     "smtp: comma separated, each as `NAME: file PATH`, `NAME: template PATH` or `NAME: base64 "
+     "{field}`."},
     {"starttls", OPTION_CHOICE, FIELD(starttls), "auto",
      "smtp: `auto` requires STARTTLS for a login, and otherwise uses it where the server offers "
      "it.",

@@ -118,7 +118,7 @@ def test_a_limited_gateway_gets_a_rest_and_no_event_pays_for_it(processor, db, w
 
     web.answer = answer
     add_numbered(db, 45)
-    process = start_processor(processor.configure(inbox={"max_attempts": 1}))
+    start_processor(processor.configure(inbox={"max_attempts": 1}))
     wait_until_processed(db)
     assert (len(accepted), db.value("SELECT max(attempts) FROM inbox")) == (45, 1)
     assert len(web.requests) - 45 <= 60  # of which the first burst draws 30
