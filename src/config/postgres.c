@@ -16,6 +16,14 @@ static const struct option options[] = {
      .secret = true},
     {"password", OPTION_TEXT, FIELD(password), "", "The password, for a URL that has none.",
      .secret = true},
+    {"password_command", OPTION_TEXT, FIELD(password_command), "",
+     "A shell command that prints the password. It runs for each new connection, for 10 s at "
+     "most."},
+    {"auth", OPTION_CHOICE, FIELD(auth), "password",
+     "With `aws_iam`, each connection logs in to Amazon RDS with a new token.",
+     .choices = "password|aws_iam"},
+    {"aws_region", OPTION_TEXT, FIELD(aws_region), "",
+     "The region of `aws_iam`, where neither the host's name nor `AWS_REGION` says it."},
     {0},
 };
 
@@ -52,8 +60,14 @@ static bool check_url(const char *key, const char *url, struct error *err)
 static bool check(const struct config *config G_GNUC_UNUSED, const void *values, struct error *err)
 {
     const struct postgres_config *postgres = values;
-    return check_url("url", postgres->url, err) &&
-           check_url("replication_url", postgres->replication_url, err);
+    int logins = !!postgres->password + !!postgres->password_command +
+                 (postgres->auth == POSTGRES_AUTH_AWS_IAM);
+    if (logins > 1)
+        return FAIL(err, ERROR_CONFIG,
+                    "[postgres] takes only one of password, password_command and auth = aws_iam");
+    if (!check_url("url", postgres->url, err))
+        return false;
+    return check_url("replication_url", postgres->replication_url, err);
 }
 
 static const char *part_of(const PQconninfoOption *parts, const char *keyword,

@@ -7,6 +7,12 @@ struct postgres_config {
     char *url;
     char *replication_url;
     char *password;
+    char *password_command;
+    enum {
+        POSTGRES_AUTH_PASSWORD,
+        POSTGRES_AUTH_AWS_IAM
+    } auth;
+    char *aws_region;
 };
 
 extern const struct section postgres_section;

@@ -114,8 +114,8 @@ static bool is_secret(const struct section *section, const char *key)
 {
     if (section == &kafka_section)
         return g_regex_match_simple(
-            "password|passphrase|secret|key\\.pem$|jaas\\.config$|oauthbearer\\.config$", key, 0,
-            0);
+            "^token$|password|passphrase|secret|key\\.pem$|jaas\\.config$|oauthbearer\\.config$",
+            key, 0, 0);
     return find_option(section, key)->secret;
 }
 
@@ -158,8 +158,9 @@ static bool store(struct gathering *gathering, const struct setting *fresh)
 static bool check_spelling(const char *section, const char *key, const char *value,
                            struct error *err)
 {
-    static const char may_be_quoted[] = "(password|\\.secret|_column)$|^(table|function|headers|"
-                                        "placements|subject|body|from|to|reply_to)$";
+    static const char may_be_quoted[] =
+        "(password|\\.secret|_column|_command)$|^(table|function|headers|"
+        "placements|subject|body|from|to|reply_to)$";
     if (g_regex_match_simple("^[\"'“‘]", value, 0, 0) &&
         !g_regex_match_simple(may_be_quoted, key, 0, 0)) {
         error_set(err, ERROR_CONFIG, "%s.%s starts with a quote", section, key);

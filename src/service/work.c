@@ -14,8 +14,8 @@ enum {
 };
 
 struct parts {
-    const struct work *work;
     struct relay_job relay;
+    struct consumer_options consumer;
     struct processor_options processor;
 };
 
@@ -41,7 +41,7 @@ static bool run_relay(const struct config *config G_GNUC_UNUSED, void *pointer, 
 static bool run_consumer(const struct config *config, void *pointer, struct error *err)
 {
     struct parts *parts = pointer;
-    if (!consumer_run(config, parts->work->ends, err))
+    if (!consumer_serve(config, &parts->consumer, err))
         return false;
     parts->processor.until_idle = true;
     return true;
@@ -49,7 +49,7 @@ static bool run_consumer(const struct config *config, void *pointer, struct erro
 
 static bool check_none_died(const struct parts *parts, struct error *err)
 {
-    int64_t died = parts->relay.parked;
+    int64_t died = parts->relay.parked + parts->consumer.rejected + parts->processor.died;
     if (died == 0)
         return true;
     error_set(err, ERROR_FAILED, "%s died", count_text(died, "event").text);
@@ -60,12 +60,12 @@ bool work_run(const struct config *config, void *pointer, struct error *err)
 {
     const struct work *work = pointer;
     struct parts parts = {
-        .work = work,
         .relay = {.config = config,
                   .until_now = work->until_now,
                   .until_lsn = work->until_lsn,
                   .heals = config->relay.on_gap == ON_GAP_RECOVER,
                   .rows = BACKFILL_PENDING},
+        .consumer = {.until_idle = work->ends},
         .processor = {.until_idle = work->ends && !work->relays && !work->consumes},
     };
     struct task tasks[MOST_TASKS];
