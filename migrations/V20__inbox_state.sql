@@ -72,7 +72,7 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_task (
     relay_slot   text,
     type         text NOT NULL,
     fan_out      boolean NOT NULL,
-    lane         bigint NOT NULL,
+    lane         bigint NOT NULL, -- it hashes the inbox's name too
     sequence     bigint NOT NULL,
     state        text NOT NULL DEFAULT 'pending', -- or done, skipped, dead, discarded
     is_head      boolean NOT NULL DEFAULT false,  -- it is its lane's turn to run this one
@@ -84,7 +84,7 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_task (
     retry_at     timestamptz,
     throttled_at timestamptz,
     ended_at     timestamptz, -- of the last attempt
-    UNIQUE (inbox, token, handler)
+    UNIQUE (token, inbox, handler)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 
 -- A worker's lease. It is apart from the task because the worker extends it while the application's
@@ -142,8 +142,8 @@ BEGIN
     IF to_regclass('walpost.inbox_task_head') IS NOT NULL THEN
         RETURN;
     END IF;
-    CREATE UNIQUE INDEX inbox_task_head ON walpost.inbox_task (lane, inbox) WHERE is_head;
-    CREATE INDEX inbox_task_lane ON walpost.inbox_task (lane, inbox, sequence) WHERE state = 'pending';
+    CREATE UNIQUE INDEX inbox_task_head ON walpost.inbox_task (lane) WHERE is_head;
+    CREATE INDEX inbox_task_lane ON walpost.inbox_task (lane, sequence) WHERE state = 'pending';
     CREATE INDEX inbox_task_fresh ON walpost.inbox_task (inbox, handler, sequence)
         WHERE is_head AND receipt IS NULL AND retry_at IS NULL;
     CREATE INDEX inbox_task_retry ON walpost.inbox_task (inbox, handler, retry_at)

@@ -379,7 +379,7 @@ BEGIN
                 UPDATE walpost.inbox_task
                 SET run_alone = true, attempts = attempts + claim.is_alone::integer, is_changed = true,
                     last_error = CASE WHEN claim.is_alone THEN why ELSE last_error END
-                WHERE id = ANY (claim.tokens) AND state = 'pending'
+                WHERE id = ANY (claim.tokens) AND coalesce(state = 'pending', false)
                 RETURNING token, handler, attempts)
             SELECT * INTO charged FROM changed;
         ELSE

@@ -1,5 +1,8 @@
 -- Tasks: one for each inbox row and handler, where an inbox has workers, fan_out or order = none.
 -- src/inbox/README.md has the rules that these functions keep.
+--
+-- Plans are made while the table is nearly empty, when reading a whole partial index looks cheapest.
+-- So a query that goes by id or token hides its test of `state` from the planner in a coalesce().
 
 -- The handlers that an event goes to. Where processes disagree, the one that started last decides.
 -- The empty name stands for inbox.on_unhandled.
@@ -42,10 +45,10 @@ BEGIN
     SELECT array_agg(first.id), array_agg(head.id) FILTER (WHERE head.id IS NOT NULL) INTO firsts, overtaken
     FROM (SELECT DISTINCT unnest(lanes)) given(lane)
     CROSS JOIN LATERAL (SELECT t.id, t.is_head FROM walpost.inbox_task t
-                        WHERE t.lane = given.lane AND t.inbox = inbox AND t.state = 'pending'
+                        WHERE t.lane = given.lane AND t.state = 'pending'
                         ORDER BY t.sequence LIMIT 1) first
     LEFT JOIN LATERAL (SELECT t.id FROM walpost.inbox_task t
-                       WHERE t.lane = given.lane AND t.inbox = inbox AND t.is_head LIMIT 1) head ON true
+                       WHERE t.lane = given.lane AND t.is_head LIMIT 1) head ON true
     WHERE NOT first.is_head;
     IF firsts IS NULL THEN
         RETURN;
@@ -60,8 +63,8 @@ BEGIN
     FOR woken IN
         WITH chosen AS (
             UPDATE walpost.inbox_task t SET is_head = true
-            WHERE t.id = ANY (firsts) AND t.state = 'pending' AND NOT EXISTS (
-                SELECT FROM walpost.inbox_task h WHERE h.lane = t.lane AND h.inbox = inbox AND h.is_head OFFSET 0)
+            WHERE t.id = ANY (firsts) AND coalesce(t.state = 'pending', false) AND NOT EXISTS (
+                SELECT FROM walpost.inbox_task h WHERE h.lane = t.lane AND h.is_head OFFSET 0)
             RETURNING t.handler)
         SELECT DISTINCT c.handler FROM chosen c
     LOOP
@@ -164,7 +167,7 @@ BEGIN
         INSERT INTO walpost.inbox_task (inbox, token, handler, relay_slot, type, fan_out, lane, sequence,
                                         attempts, run_alone, last_error, retry_at, throttled_at)
         SELECT 'public.inbox', e.token, r.handler, e.relay_slot, e.type, r.fan_out,
-               hashtextextended(CASE WHEN r.fan_out THEN r.handler ELSE '' END || ' ' || coalesce(e.relay_slot, ''),
+               hashtextextended(ARRAY['public.inbox', e.relay_slot, CASE WHEN r.fan_out THEN r.handler END]::text,
                                 walpost.inbox_lane(e.topic, CASE WHEN r.is_ordered THEN e.key END, e.sequence)),
                e.sequence, coalesce(past.attempts, 0), coalesce(past.run_alone, false), past.last_error,
                past.retry_at, past.throttled_at
@@ -181,13 +184,16 @@ BEGIN
 
     -- A row that has older tasks was made pending by hand, or by inbox_route_again(). The dead ones
     -- come back where its attempts were reset too, and all are summed up again.
-    UPDATE walpost.inbox_task t
-    SET is_changed = true,
-        (state, attempts) = (SELECT CASE WHEN revives THEN 'pending' ELSE t.state END,
-                                    CASE WHEN revives THEN 0 ELSE t.attempts END
-                             FROM (SELECT t.state = 'dead' AND coalesce(i.attempts, 0) = 0 AS revives
-                                   FROM public.inbox i WHERE i.idempotent_token = t.token) event)
-    WHERE t.inbox = 'public.inbox' AND t.token = ANY (routed) AND t.state <> 'pending';
+    WITH older AS (
+        UPDATE walpost.inbox_task t
+        SET is_changed = true,
+            (state, attempts) = (SELECT CASE WHEN revives THEN 'pending' ELSE t.state END,
+                                        CASE WHEN revives THEN 0 ELSE t.attempts END
+                                 FROM (SELECT t.state = 'dead' AND coalesce(i.attempts, 0) = 0 AS revives
+                                       FROM public.inbox i WHERE i.idempotent_token = t.token) event)
+        WHERE t.inbox = 'public.inbox' AND t.token = ANY (routed) AND t.state <> 'pending'
+        RETURNING t.lane)
+    SELECT pg_catalog.array_cat(lanes, pg_catalog.array_agg(older.lane)) INTO lanes FROM older;
 
     UPDATE public.inbox SET retry_at = walpost.inbox_never(), run_alone = false, throttled_at = NULL
     WHERE idempotent_token = ANY (routed);
@@ -265,7 +271,7 @@ BEGIN
         WHERE t.inbox = 'public.inbox' AND t.token = ANY (tokens)
             AND (SELECT i.is_processed FROM public.inbox i WHERE i.idempotent_token = t.token) IS NOT FALSE
             AND NOT EXISTS (SELECT FROM walpost.inbox_task s WHERE s.inbox = t.inbox AND s.token = t.token
-                            AND (s.is_changed OR s.state = 'pending') OFFSET 0);
+                            AND coalesce(s.is_changed OR s.state = 'pending', false) OFFSET 0);
     END IF;
     has_more := walpost.inbox_route($1);
     PERFORM walpost.inbox_choose_heads('public.inbox', lanes);
@@ -338,7 +344,7 @@ BEGIN
             LATERAL (SELECT t.lane, t.token, t.sequence, t.type, t.attempts::bigint, t.run_alone,
                             t.retry_at <= clock_timestamp(), t.id, t.handler
                      FROM walpost.inbox_task t
-                     WHERE t.lane = head.lane AND t.inbox = 'public.inbox' AND t.state = 'pending'
+                     WHERE t.lane = head.lane AND t.state = 'pending'
                          AND t.sequence >= head.sequence
                      ORDER BY t.sequence LIMIT greatest(least(depths[n], fresh[n] / greatest(cardinality(heads), 1)), 1)) behind;
     END LOOP;
@@ -389,7 +395,8 @@ BEGIN
         SELECT t.token FROM walpost.inbox_task t
         WHERE t.id = ANY (ended) AND NOT EXISTS (
             SELECT FROM walpost.inbox_task s
-            WHERE s.inbox = t.inbox AND s.token = t.token AND s.id <> t.id AND s.state = 'pending' OFFSET 0)));
+            WHERE s.inbox = t.inbox AND s.token = t.token AND s.id <> t.id AND coalesce(s.state = 'pending', false)
+            OFFSET 0)));
 END
 $walpost$;
 
@@ -438,7 +445,8 @@ BEGIN
            CASE WHEN i.dead_at IS NOT NULL THEN 'failed'
                 WHEN i.is_processed THEN CASE WHEN i.skipped_at IS NULL THEN 'sent' ELSE 'skipped' END
                 WHEN EXISTS (SELECT FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox'
-                             AND t.token = i.idempotent_token AND t.state = 'dead' OFFSET 0) THEN 'failed' END,
+                             AND t.token = i.idempotent_token AND coalesce(t.state = 'dead', false) OFFSET 0)
+                    THEN 'failed' END,
            o.token, o.handler, o.fate, o.attempt, o.duration_us, o.delay_ms
     FROM taken o LEFT JOIN public.inbox i ON o.handler IS NULL AND i.idempotent_token = o.token;
 END

@@ -90,7 +90,7 @@ BEGIN
     PERFORM walpost.inbox_wake('public.inbox', next.handler)
     FROM unnest(leases) l JOIN walpost.inbox_task t ON t.id = l.task, LATERAL (
         SELECT n.handler FROM walpost.inbox_task n
-        WHERE n.lane = t.lane AND n.inbox = t.inbox AND n.state = 'pending' ORDER BY n.sequence LIMIT 1) next
+        WHERE n.lane = t.lane AND n.state = 'pending' ORDER BY n.sequence LIMIT 1) next
     WHERE next.handler <> t.handler;
     PERFORM pg_notify('walpost_inbox', 'public.inbox')
     FROM unnest(leases) l JOIN walpost.inbox_task t ON t.id = l.task WHERE t.relay_slot IS NOT NULL AND t.fan_out;
@@ -137,9 +137,10 @@ BEGIN
 END
 $walpost$;
 
--- inbox_advance() for a worker, which does without it rather than wait for another that has frozen.
+-- inbox_advance() for a worker, which does without it rather than wait for another that has frozen. The
+-- wait is shorter than deadlock_timeout, so that in a deadlock it is the worker that gives way.
 CREATE OR REPLACE FUNCTION walpost.inbox_try_advance(public.inbox) RETURNS boolean
-LANGUAGE plpgsql SET lock_timeout = '1s' AS $walpost$
+LANGUAGE plpgsql SET lock_timeout = '500ms' AS $walpost$
 BEGIN
     RETURN walpost.inbox_advance($1);
 EXCEPTION WHEN lock_not_available OR deadlock_detected OR serialization_failure THEN

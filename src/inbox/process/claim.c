@@ -5,6 +5,7 @@
 #include "db/array.h"
 #include "db/sql.h"
 #include "inbox/process/plan.h"
+#include "inbox/process/remote_events.h"
 
 #include <inttypes.h>
 
@@ -108,71 +109,6 @@ static bool update_rates(struct claiming *claiming, struct error *err)
     return true;
 }
 
-static bool is_row_of(const PGresult *rows, int row, const struct job *job)
-{
-    uuid_t id;
-    if (row == PQntuples(rows) || uuid_parse(PQgetvalue(rows, row, 0), id) != 0)
-        return false;
-    return uuid_compare(id, job_item(job, 0)->id) == 0;
-}
-
-static void fill_delivery(struct job *job, const PGresult *rows, int row)
-{
-    const struct item *item = job_item(job, 0);
-    struct inbox_event *event = &job->delivery.event;
-    struct slice *texts[] = {&event->token,  &event->id,    &event->type, &event->payload,
-                             &event->source, &event->topic, &event->key,  &event->headers};
-    int column = 1;
-    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
-        *texts[i] = arena_copy(&job->texts, db_slice(rows, row, column++));
-        job->bytes += texts[i]->size;
-    }
-    event->received_us = db_number(rows, row, column++);
-    job->throttled_ms = db_number(rows, row, column);
-    event->attempt = item->attempts + 1;
-    job->delivery.handler = item->route->handler;
-}
-
-static void drop_job(GPtrArray *jobs, guint index)
-{
-    struct job *job = g_ptr_array_steal_index(jobs, index);
-    plan_job_over(job);
-    job_free(job);
-}
-
-/* Drops the remote jobs that there is no memory for. */
-static bool read_remote_events(struct db *db, const struct inbox *inbox, int64_t bytes,
-                               GPtrArray *jobs, struct error *err)
-{
-    g_autoptr(GString) ids = array_new(TYPE_UUID);
-    g_autoptr(GString) tokens = array_new(TYPE_UUID);
-    bool any = false;
-    for (guint i = 0; i < jobs->len; i++) {
-        const struct job *job = jobs->pdata[i];
-        if (job->kind != JOB_REMOTE)
-            continue;
-        array_add_uuid(ids, job_item(job, 0)->id);
-        array_add_uuid(tokens, job_item(job, 0)->token);
-        any = true;
-    }
-    if (!any)
-        return true;
-    g_autofree char *arguments = g_strdup_printf("$1, $2, %" PRId64, bytes);
-    g_autofree char *sql = inbox_call(inbox, "inbox_read_events", arguments);
-    g_autoptr(PGresult) rows = array_query(db, sql, (GString *[]){ids, tokens}, 2, err);
-    int row = 0;
-    for (guint i = 0; rows && i < jobs->len;) {
-        struct job *job = jobs->pdata[i];
-        if (job->kind != JOB_REMOTE)
-            i++;
-        else if (is_row_of(rows, row, job))
-            fill_delivery(jobs->pdata[i++], rows, row++);
-        else
-            drop_job(jobs, i);
-    }
-    return rows != NULL;
-}
-
 static int by_sequence(const void *a, const void *b)
 {
     int64_t first = ((const struct item *)a)->sequence;
@@ -227,7 +163,7 @@ static bool begin_claim(struct claiming *claiming, struct error *err)
 static bool commit_claim(struct claiming *claiming, struct error *err)
 {
     struct db *db = claiming->db;
-    if (!read_remote_events(db, claiming->inbox, claiming->room.bytes, claiming->jobs, err))
+    if (!remote_events_read(db, claiming->inbox, claiming->room.bytes, claiming->jobs, err))
         return false;
     if (claiming->jobs->len > 0 &&
         (!update_rates(claiming, err) || !insert_claims(db, claiming->inbox, claiming->jobs, err)))
@@ -238,7 +174,7 @@ static bool commit_claim(struct claiming *claiming, struct error *err)
 static bool fail_claim(struct claiming *claiming, struct error *err)
 {
     while (claiming->jobs->len > 0)
-        drop_job(claiming->jobs, claiming->jobs->len - 1);
+        plan_drop_job(claiming->jobs, claiming->jobs->len - 1);
     return FAIL_PREFIX(err, "could not claim rows of %s", claiming->inbox->name);
 }
 

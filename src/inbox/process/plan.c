@@ -138,3 +138,10 @@ void plan_job_over(const struct job *job)
         previous = route;
     }
 }
+
+void plan_drop_job(GPtrArray *jobs, guint index)
+{
+    struct job *job = g_ptr_array_steal_index(jobs, index);
+    plan_job_over(job);
+    job_free(job);
+}

@@ -53,3 +53,5 @@ void plan_offer(struct plan *plan, const struct head *head);
 /* Frees the job's place in its route, and remembers how long its events took, which sizes later
  * batches. */
 void plan_job_over(const struct job *job);
+/* Takes a job that has not started out of `jobs`, and frees it and its place. */
+void plan_drop_job(GPtrArray *jobs, guint index);

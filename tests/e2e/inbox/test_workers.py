@@ -168,6 +168,7 @@ def test_an_event_that_kills_its_worker_dies_and_those_claimed_with_it_do_not(wo
     ]
 
 
+@pytest.mark.core
 def test_a_key_keeps_its_order_between_a_worker_and_a_sql_handler(billing, worker, db):
     billing.configure({"handler rest": {"function": "on_event"}}, inbox={"poll_interval": "1d"})
     add_numbered(db, 4, key="'a'", type="CASE n % 2 WHEN 0 THEN 'Other' ELSE 'Created' END")
