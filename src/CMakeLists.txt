@@ -26,7 +26,7 @@ endfunction()
 
 layer(base replication Threads::Threads PkgConfig::uuid m)
 layer(avro base)
-layer(config base PkgConfig::inih PkgConfig::rdkafka)
+layer(config base PkgConfig::rdkafka)
 layer(login config PkgConfig::curl PkgConfig::crypto)
 layer(db login)
 layer(format db)

@@ -14,6 +14,7 @@ const struct placed_section config_sections[] = {
     {&replay_section, offsetof(struct config, replay)},
     {&inbox_section, offsetof(struct config, inbox)},
     {&topics_section, offsetof(struct config, topics)},
+    {&registry_section, offsetof(struct config, registry)},
     {&debezium_section, offsetof(struct config, debezium)},
     {&cleanup_section, offsetof(struct config, cleanup)},
     {&http_section, offsetof(struct config, http)},

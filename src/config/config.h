@@ -10,6 +10,7 @@
 #include "config/observe.h"
 #include "config/outbox.h"
 #include "config/postgres.h"
+#include "config/registry.h"
 #include "config/relay.h"
 #include "config/topics.h"
 
@@ -24,6 +25,7 @@ struct config {
     struct replay_config replay;
     struct inbox_config inbox;
     struct topics_config topics;
+    struct registry_config registry;
     struct debezium_config debezium;
     struct cleanup_config cleanup;
     struct http_config http;

@@ -111,6 +111,7 @@ static bool decode(const struct config *config, const struct record *record, str
 }
 
 const struct format envelope_format = {.sends_source = true,
+                                       .wraps_payload = true,
                                        .needs_text_headers = true,
                                        .open = open_buffer,
                                        .close = close_buffer,

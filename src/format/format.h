@@ -28,6 +28,8 @@ struct format {
     bool sends_source;
     /* Two events with one id are different events if their sources differ, even with UUIDs. */
     bool source_identifies;
+    /* The value holds more than the payload, so no schema of the payload describes it. */
+    bool wraps_payload;
     /* It holds headers in JSON, which takes only text. */
     bool needs_text_headers;
     /* The type that decode() gives is only the header `type`, so inbox.type_header replaces it. */

@@ -1,5 +1,5 @@
 #include "kafka/producer.h"
-#include "publish/sink.h"
+#include "publish/sink_registry.h"
 
 struct kafka_sink {
     struct sink sink;
@@ -40,5 +40,7 @@ struct sink *sink_open_kafka(const struct outbox *outbox, struct sink_listener l
     struct kafka_sink *self = g_new(struct kafka_sink, 1);
     *self = (struct kafka_sink){{send_record, poll_producer, close_sink, producer_fd(producer)},
                                 producer};
+    if (outbox->config->registry.url)
+        return sink_open_registry(outbox->config, &self->sink, listener, err);
     return &self->sink;
 }

@@ -12,6 +12,9 @@ struct intake {
     struct arena arena;
     size_t bytes;
     struct offsets *offsets;
+    struct deserializer *deserializer;
+    bool failed; /* a record could not be read, so nothing from there on may be stored */
+    struct error failure;
 };
 
 struct intake *intake_new(struct db *db, const struct inbox *inbox, struct offsets *offsets)
@@ -22,6 +25,7 @@ struct intake *intake_new(struct db *db, const struct inbox *inbox, struct offse
     intake->messages = g_ptr_array_new_with_free_func((GDestroyNotify)rd_kafka_message_destroy);
     intake->arrivals = g_array_new(FALSE, FALSE, sizeof(struct arrival));
     intake->offsets = offsets;
+    intake->deserializer = deserializer_new(inbox->config);
     store_report((struct store_counts){0});
     return intake;
 }
@@ -31,29 +35,39 @@ void intake_free(struct intake *intake)
     g_ptr_array_unref(intake->messages);
     g_array_unref(intake->arrivals);
     arena_free(&intake->arena);
+    g_clear_pointer(&intake->deserializer, deserializer_free);
     g_free(intake);
 }
 
 void intake_add(struct intake *intake, rd_kafka_message_t *message)
 {
     struct record record = kafka_record_of(message, &intake->arena);
-    struct arrival arrival =
-        arrival_of_record(intake->inbox->config, &record, message->offset, &intake->arena);
+    struct arrival arrival;
     g_ptr_array_add(intake->messages, message);
+    if (!arrival_of_record(intake->inbox->config, intake->deserializer, &record, message->offset,
+                           &intake->arena, &arrival, &intake->failure)) {
+        intake->failed = true;
+        return;
+    }
     g_array_append_val(intake->arrivals, arrival);
     offsets_advance(intake->offsets, message);
-    intake->bytes += record.key.size + record.value.size;
+    intake->bytes += record.key.size + MAX(record.value.size, arrival.event.payload.size);
     for (size_t i = 0; i < record.header_count; i++)
         intake->bytes += record.headers[i].value.size;
 }
 
 bool intake_is_full(const struct intake *intake)
 {
-    return intake->arrivals->len >= STORE_BATCH_EVENTS || intake->bytes >= STORE_BATCH_BYTES;
+    return intake->failed || intake->arrivals->len >= STORE_BATCH_EVENTS ||
+           intake->bytes >= STORE_BATCH_BYTES;
 }
 
 bool intake_store(struct intake *intake, int64_t *rejected, struct error *err)
 {
+    if (intake->failed) {
+        *err = intake->failure;
+        return false;
+    }
     if (intake->arrivals->len == 0)
         return true;
     struct db *db = intake->db;

@@ -55,24 +55,36 @@ static struct slice choose_type(const struct inbox_config *config, const struct 
     return decoded.size > 0 ? decoded : arrival->record.topic;
 }
 
-struct arrival arrival_of_record(const struct config *config, const struct record *record,
-                                 int64_t offset, struct arena *arena)
+bool arrival_of_record(const struct config *config, struct deserializer *deserializer,
+                       const struct record *record, int64_t offset, struct arena *arena,
+                       struct arrival *arrival, struct error *err)
 {
-    struct arrival arrival = {
-        .event = {.key = record->key,
-                  .payload = record->value,
-                  .headers = record->headers,
-                  .header_count = record->header_count},
+    const struct format *format = format_get(config->inbox.format);
+    struct record plain = *record;
+    const struct avro_schema *avro = NULL;
+    bool is_readable =
+        !deserializer || deserializer_decode(deserializer, &plain, &avro, arena, err);
+    if (!is_readable && err->kind == ERROR_TRANSIENT)
+        return false;
+    *arrival = (struct arrival){
+        .event = {.key = plain.key,
+                  .payload = plain.value,
+                  .headers = plain.headers,
+                  .header_count = plain.header_count},
         .record = *record,
         .offset = offset,
-        .source_identifies = format_get(config->inbox.format)->source_identifies,
+        .source_identifies = format->source_identifies,
+        .avro = avro,
     };
-    struct error err;
-    if (!format_get(config->inbox.format)->decode(config, record, &arrival.event, arena, &err))
-        arrival.refusal = arrival.cause = arena_copy(arena, slice_of(err.text)).data;
-    arrival.event.type = choose_type(&config->inbox, &arrival);
-    make_token(&arrival);
-    return arrival;
+    /* The format finds the id also where the value cannot be read. */
+    struct error misfit;
+    bool fits = format->decode(config, &plain, &arrival->event, arena, &misfit);
+    if (!is_readable || !fits)
+        arrival->refusal = arrival->cause =
+            arena_copy(arena, slice_of(is_readable ? misfit.text : err->text)).data;
+    arrival->event.type = choose_type(&config->inbox, arrival);
+    make_token(arrival);
+    return true;
 }
 
 struct arrival arrival_of_event(const struct event *event, struct arena *arena)

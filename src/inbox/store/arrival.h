@@ -1,9 +1,10 @@
-/* An event on its way into the inbox table, and its token. No I/O. */
+/* An event on its way into the inbox table, and its token. */
 #pragma once
 
 #include "base/arena.h"
 #include "config/config.h"
 #include "format/record.h"
+#include "registry/deserializer.h"
 
 #include <uuid.h>
 
@@ -15,14 +16,17 @@ struct arrival {
     int64_t offset;         /* -1 from an outbox */
     bool source_identifies; /* the same id from another source is another event */
     bool token_is_derived;
+    const struct avro_schema *avro; /* what the payload was decoded by, or NULL */
     /* Why the table cannot hold it, or NULL. The first may quote the event, so only the second is
      * for the log. */
     const char *refusal, *cause;
 };
 
-/* Reads a record as inbox.format says. One that does not fit the format gets a refusal. */
-struct arrival arrival_of_record(const struct config *config, const struct record *record,
-                                 int64_t offset, struct arena *arena);
+/* Reads a record as [registry] and inbox.format say. One that does not fit them gets a refusal. It
+ * fails only while the registry is away. `deserializer` is NULL where there is none. */
+MUST_CHECK bool arrival_of_record(const struct config *config, struct deserializer *deserializer,
+                                  const struct record *record, int64_t offset, struct arena *arena,
+                                  struct arrival *arrival, struct error *err);
 /* Copies an outbox's event into the arena. */
 struct arrival arrival_of_event(const struct event *event, struct arena *arena);
 

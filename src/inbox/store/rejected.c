@@ -178,8 +178,7 @@ bool rejected_discard(struct db *db, const struct inbox *inbox, const char *chos
 /* `rows` is binary. Each has the number of the record's headers, its topic, partition and offset as
  * text, then a name and a value: the record's key and value in its first row, and a header in each
  * of the others. */
-static struct arrival read_again(const struct config *config, const PGresult *rows, int first,
-                                 struct arena *arena)
+static struct record read_again(const PGresult *rows, int first, struct arena *arena)
 {
     struct record record = {
         .header_count = (size_t)db_number(rows, first, 0),
@@ -192,7 +191,7 @@ static struct arrival read_again(const struct config *config, const PGresult *ro
     for (int i = 0; i < (int)record.header_count; i++)
         record.headers[i] =
             (struct header){db_slice(rows, first + 1 + i, 4), db_slice(rows, first + 1 + i, 5)};
-    return arrival_of_record(config, &record, db_number(rows, first, 3), arena);
+    return record;
 }
 
 static bool retry_batch(struct db *db, const struct inbox *inbox, const char *tokens,
@@ -210,9 +209,14 @@ static bool retry_batch(struct db *db, const struct inbox *inbox, const char *to
     if (!rows)
         return false;
     __attribute__((cleanup(arena_free))) struct arena arena = {0};
+    GUARD(deserializer_free) struct deserializer *deserializer = deserializer_new(inbox->config);
     g_autoptr(GArray) arrivals = g_array_new(FALSE, FALSE, sizeof(struct arrival));
     for (int row = 0; row < PQntuples(rows);) {
-        struct arrival arrival = read_again(inbox->config, rows, row, &arena);
+        struct record record = read_again(rows, row, &arena);
+        struct arrival arrival;
+        if (!arrival_of_record(inbox->config, deserializer, &record, db_number(rows, row, 3),
+                               &arena, &arrival, err))
+            return false;
         g_array_append_val(arrivals, arrival);
         row += 1 + (int)arrival.record.header_count;
     }

@@ -1,5 +1,6 @@
 #include "inbox/store/reused_ids.h"
 
+#include "avro/encoder.h"
 #include "db/array.h"
 #include "inbox/store/fingerprint.h"
 
@@ -50,12 +51,18 @@ static PGresult *read_known_rows(struct db *db, const struct inbox *inbox,
     return array_query(db, sql, (GString *[]){tokens, places, limits}, 3, err);
 }
 
-static bool is_same_payload(const struct inbox *inbox, struct slice stored, struct slice given)
+static bool is_same_payload(const struct inbox *inbox, struct slice stored,
+                            const struct arrival *arrival)
 {
+    struct slice given = arrival->event.payload;
     if (given.size == 0)
         given = slice_of(store_holds_json(inbox) ? "null" : "");
     if (slice_equal(stored, given))
         return true;
+    /* The first copy may have been encoded with another version of the schema. */
+    g_autoptr(GString) rewritten = g_string_new(NULL);
+    if (arrival->avro && avro_rewrite(arrival->avro, stored, rewritten))
+        stored = (struct slice){rewritten->str, rewritten->len};
     struct fingerprint prints[] = {fingerprint_of(stored), fingerprint_of(given)};
     return memcmp(&prints[0], &prints[1], sizeof *prints) == 0;
 }
@@ -73,7 +80,7 @@ static const char *find_difference(const struct inbox *inbox, const struct arriv
         return "type";
     if (db_bool(rows, row, IS_MUCH_LARGER))
         return "payload";
-    return payload.data && !is_same_payload(inbox, payload, event->payload) ? "payload" : NULL;
+    return payload.data && !is_same_payload(inbox, payload, arrival) ? "payload" : NULL;
 }
 
 struct reuse {

@@ -144,6 +144,8 @@ void doctor_run(const struct config *config, struct findings *findings)
     check_database(&doctor, &broker);
     if (doctor.db)
         db_close(doctor.db);
+    if (config->registry.url)
+        doctor_check_registry(&doctor);
     if (broker.thread)
         finish_broker(&doctor, &broker);
     for (guint i = 0; i < config->handlers->len; i++) {

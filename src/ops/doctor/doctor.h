@@ -49,6 +49,9 @@ void doctor_gather_topics(struct doctor *doctor, const struct outbox *outbox);
 void doctor_check_left_behind(struct doctor *doctor, const struct outbox *outbox, const char *slot);
 void doctor_report_dead(struct doctor *doctor, int64_t count, const char *table);
 
+/* registry.c */
+void doctor_check_registry(struct doctor *doctor);
+
 /* topics.c */
 struct broker;
 void doctor_check_topics(struct doctor *doctor, const struct broker *broker);
