@@ -18,7 +18,7 @@ foreach(name IN LISTS names)
   string(REPLACE "-" "\\-" help "${help}")
   string(REPLACE "'" "\\(aq" help "${help}")
   # The flags that every command takes are described once, in the template.
-  string(REGEX REPLACE "\n  [^\n]*\\\\-\\\\-(help|config|set)[ =][^\n]*|\n[A-Za-z]+ Options:" ""
+  string(REGEX REPLACE "\n  [^\n]*\\\\-\\\\-(help|config|pipeline|set)[ =][^\n]*|\n[A-Za-z]+ Options:" ""
          help "${help}")
   string(REGEX REPLACE "^Usage:\n  ([^\n]+)\n+" ".SS \"\\1\"\n" help "${help}")
   string(REGEX REPLACE "\n  (\\\\-[^ ]+) +" "\n.TP\n.B \\1\n" help "${help}")

@@ -8,12 +8,24 @@ _walpost_command() {
     return 1
 }
 
+_walpost_pipelines() {
+    local folder=${WALPOST_CONFIG-} file
+    [[ ${COMP_WORDS[*]} =~ \ (-c|--config)\ (=\ )?([^ ]+) ]] && folder=${BASH_REMATCH[3]}
+    for file in "$folder"/*.ini; do
+        [[ ! -f $file || $file == */common.ini ]] || basename "$file" .ini
+    done
+}
+
 _walpost() {
     local program=${1/#\~/$HOME} word=$2 previous=$3 commands command help offers
     # Bash splits --flag=value into three words.
     [[ $previous != = ]] || previous=${COMP_WORDS[COMP_CWORD - 2]}
     COMPREPLY=()
     [[ $previous != @(-c|--config|--set) ]] || return 0
+    if [[ $previous == --pipeline ]]; then
+        mapfile -t COMPREPLY < <(compgen -W "$(_walpost_pipelines)" -- "$word")
+        return
+    fi
 
     commands=$("$program" --help | sed -n 's/^  \([a-z-]*\) .*/\1/p')
     if ! command=$(_walpost_command "$commands"); then
@@ -26,6 +38,8 @@ _walpost() {
             offers=$(tr '|' '\n' <<<"${BASH_REMATCH[1]}" | grep '^[a-z]')
         elif [[ $previous == dead ]]; then
             offers="list show retry discard"
+        elif [[ $previous == events ]]; then
+            offers="list show retry cancel"
         fi
     fi
     mapfile -t COMPREPLY < <(compgen -W "$offers" -- "$word")

@@ -21,7 +21,7 @@ spec:
           image: walpost
           args: [init]
           env:
-            - {name: WALPOST_CONFIG, value: /etc/walpost/walpost.ini}
+            - {name: WALPOST_CONFIG, value: /etc/walpost}
           resources:
             requests: {cpu: 100m, memory: 64Mi}
             limits: {memory: 512Mi}

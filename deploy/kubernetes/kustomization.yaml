@@ -5,7 +5,9 @@ resources:
   - init.yaml
   - relay.yaml
   - inbox.yaml
-# The map's name carries a hash of the file, so a change to it restarts the pods.
+  # For several pipelines, use this in place of the two above, and list their files below.
+  # - run.yaml
+# The map's name carries a hash of the files, so a change to them restarts the pods.
 configMapGenerator:
   - name: walpost
     files: [walpost.ini]

@@ -159,8 +159,8 @@ static bool check_spelling(const char *section, const char *key, const char *val
                            struct error *err)
 {
     static const char may_be_quoted[] =
-        "(password|\\.secret|_column|_command)$|^(table|function|headers|"
-        "placements|subject|body|from|to|reply_to)$";
+        "(password|[._]secret|_column|_command)$|^(table|owners|where|function|headers|placements|"
+        "payload|subject|body|html|from|to|cc|bcc|reply_to|attachments)$";
     if (g_regex_match_simple("^[\"'“‘]", value, 0, 0) &&
         !g_regex_match_simple(may_be_quoted, key, 0, 0)) {
         error_set(err, ERROR_CONFIG, "%s.%s starts with a quote", section, key);
@@ -218,8 +218,9 @@ static bool add(struct gathering *gathering, const char *written_section, const 
  * start a comment, which would silently become part of a name. */
 static bool holds_comment(const char *key, const char *value)
 {
-    static const char free_text[] = "(password|\\.secret|jaas.config)$|^(source|subject|body|from|"
-                                    "to|reply_to|headers|content_type)$";
+    static const char free_text[] =
+        "(password|[._]secret|jaas.config|_command)$|^(source|where|payload|subject|body|html|from|"
+        "to|cc|bcc|reply_to|headers|content_type)$";
     return g_regex_match_simple("(^|\\s)[;#]", value, 0, 0) &&
            !g_regex_match_simple(free_text, key, G_REGEX_CASELESS, 0);
 }

@@ -50,7 +50,7 @@ def test_examples_are_valid_configuration(make_walpost, db):
 def test_example_handlers_start_and_the_sql_one_works(make_walpost, db):
     walpost = make_walpost(db)
     handlers = [text for text in examples("handlers.md", "ini") if text.startswith("[handler")]
-    config = save(walpost, walpost.config_text() + "".join(handlers))
+    config = save(walpost, walpost.config_text() + handlers[0])
     walpost.run("init", config=config)
     db.sql("CREATE SCHEMA shop; CREATE TABLE shop.account AS SELECT 'ann' AS id, 1.0 AS spent")
     db.sql(*examples("handlers.md", "sql"))
@@ -59,3 +59,6 @@ def test_example_handlers_start_and_the_sql_one_works(make_walpost, db):
     walpost.run("inbox", "--only", "process", "--until", "idle", config=config)
 
     assert db.value("SELECT spent FROM shop.account") == 5
+    for example in handlers[1:]:
+        config = save(walpost, walpost.config_text() + example)
+        walpost.run("inbox", "--only", "process", "--until", "idle", config=config)

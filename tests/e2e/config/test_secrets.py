@@ -98,3 +98,34 @@ def test_no_command_shows_a_secret_even_in_a_debug_log(walpost, db, topic):
 
     shown = [line for p in walpost.processes for line in (p.stdout + p.log).splitlines()]
     assert [line for line in shown if "hush" in line or SIGNING_SECRET in line] == []
+
+
+@pytest.mark.parametrize("option", ["password_file", "password"])
+def test_a_rotated_password_is_used_at_the_next_reconnect(
+    make_walpost, locked, kafka, topic, tmp_path, option
+):
+    secret = tmp_path / "password"
+    secret.write_text("hush hush\n")
+    value = secret if option == "password_file" else f"${{file:{secret}}}"
+    walpost = make_walpost(locked, kafka, postgres={"url": locked.url_for("app"), option: value})
+    walpost.run("init")
+    relay = walpost.start("relay")
+    relay.wait_for_log("streaming")
+
+    locked.sql("ALTER ROLE app PASSWORD 'hush again'")
+    secret.unlink()
+    locked.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'app'")
+    relay.wait_for_log("password keeps its value")
+    secret.write_text("hush again\n")
+    insert_event(locked, topic)
+
+    kafka.wait_for_count(topic, 1)
+    assert "hush" not in relay.stop().log
+
+
+def test_a_secret_that_a_server_quotes_is_hidden(make_walpost, db):
+    walpost = make_walpost(
+        postgres={"url": db.url_for("swapped-by-mistake"), "password": "swapped-by-mistake"}
+    )
+
+    assert 'role "***" does not exist' in walpost.run("status", expect=1).log

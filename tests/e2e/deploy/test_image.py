@@ -43,7 +43,8 @@ def page(port, path):
 
 
 def manifests():
-    names = yaml.safe_load((KUBERNETES / "kustomization.yaml").read_text())["resources"]
+    listing = (KUBERNETES / "kustomization.yaml").read_text()
+    names = yaml.safe_load(listing.replace("# - run.yaml", "- run.yaml"))["resources"]
     return [each for name in names for each in yaml.safe_load_all((KUBERNETES / name).read_text())]
 
 
@@ -86,7 +87,7 @@ def test_manifests_fit_the_kubernetes_schemas():
     for manifest in manifests():
         kubernetes_validate.validate(manifest, "1.33", strict=True)
 
-    assert [manifest["kind"] for manifest in manifests()].count("Deployment") == 2
+    assert [manifest["kind"] for manifest in manifests()].count("Deployment") == 3
 
 
 def test_pods_pass_their_probes_and_ship_across_a_takeover(
@@ -127,13 +128,16 @@ def test_pods_pass_their_probes_and_ship_across_a_takeover(
     run_container(image, *specs["walpost-init"]["args"], flags=flags(specs["walpost-init"]))
     db.psql(SHOP_SQL.read_text())
     first = start_pod("walpost-relay", "ready")
-    start_pod("walpost-relay", "standby")
-    start_pod("walpost-inbox", "ready")
+    second = start_pod("walpost-relay", "standby")
+    inbox = start_pod("walpost-inbox", "ready")
 
     ship(db, topic, 1)
     assert first.stop() == 0
     ship(db, topic, 2)
-    assert kafka.count(topic) == 2
+    start_pod("walpost", "standby")
+    assert second.stop() == inbox.stop() == 0
+    ship(db, topic, 3)
+    assert kafka.count(topic) == 3
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from support.shop import SHOP_SQL, ship
 from support.wait import wait_until
 from support.walpost import RELEASE_BINARY
 
-UNITS = ["walpost-relay.service", "walpost-inbox.service"]
+UNITS = ["walpost-relay.service", "walpost-inbox.service", "walpost.service"]
 
 # Whichever test comes first builds the image.
 pytestmark = pytest.mark.timeout(1200)
@@ -98,6 +98,8 @@ def test_man_page_describes_commands_and_flags(usr):
         ("inbox --only = c", ["consume"]),
         ("relay --until ", ["now"]),
         ("dead ", ["list", "show", "retry", "discard"]),
+        ("events ", ["list", "show", "retry", "cancel"]),
+        (f"status -c {ROOT}/deploy/kubernetes --pipeline ", ["walpost"]),
         ("relay -c ", []),
     ],
 )
@@ -163,6 +165,13 @@ def test_systemd_restarts_a_crash_but_not_exit_2_or_3(image, start_container, db
     run("systemctl kill --kill-who=main --signal=KILL walpost-relay")
     wait_until(lambda: relay_state() == "active 0 1", "a restart")
     ship(db, topic, 2)
+
+    run("systemctl disable --now walpost-relay walpost-inbox; systemctl enable walpost")
+    run("cp -p /etc/walpost/walpost.ini /etc/walpost/pipelines/shop.ini; systemctl start walpost")
+    ship(db, topic, 3)
+    run("cd /etc/walpost/pipelines; mv shop.ini store.ini; systemctl reload walpost")
+    wait_until(lambda: "[store] streaming" in run("journalctl -u walpost"), "the reload")
+    ship(db, topic, 4)
 
     run("dpkg --remove walpost")
     assert relay_state().startswith("inactive")

@@ -16,6 +16,10 @@ GB = 1 << 30
 CASES = {
     "WalpostDown": ({"up": 0, 'up{instance="b"}': 1}, {"up": 0, 'up{instance="b"}': 0}),
     "WalpostNotReady": ({"walpost_ready": "1x13 0 0"}, {"walpost_ready": 0}),
+    "WalpostMisconfigured": (
+        {"walpost_pipeline_misconfigured": 0},
+        {"walpost_pipeline_misconfigured": 1},
+    ),
     "WalpostLagging": ({"walpost_lag_seconds": 5}, {"walpost_lag_seconds": "0+60x15"}),
     "WalpostRetainsWal": (
         {"walpost_wal_retained_bytes": GB},
@@ -76,6 +80,12 @@ def run_promtool(tests, tmp_path):
 def test_alert_fires_only_when_it_should(alert, tmp_path):
     quiet, loud = CASES[alert]
     run_promtool([rule_test(alert, quiet, False), rule_test(alert, loud, True)], tmp_path)
+
+
+def test_a_healthy_pipeline_does_not_hide_another_of_its_job(tmp_path):
+    sampled = "walpost_sample_timestamp_seconds"
+    series = {sampled + '{pipeline="fresh"}': "0+60x15", sampled + '{pipeline="stale"}': 60}
+    run_promtool([rule_test("WalpostGaugesStale", series, True)], tmp_path)
 
 
 def test_job_whose_targets_have_gone_is_down(tmp_path):

@@ -41,9 +41,9 @@ def names_in(text):
     return set(re.findall(r"walpost_\w+", text))
 
 
-def test_promtool_accepts_them_and_the_manual_lists_them(pair):
+def test_promtool_accepts_them_and_the_manual_lists_them(pair, walpost):
     exposed = set()
-    for process in pair:
+    for process in [*pair, Monitored(walpost, "run")]:
         page = process.get("/metrics")[1]
         check = subprocess.run(
             ["promtool", "check", "metrics"], input=page, capture_output=True, text=True
@@ -83,7 +83,8 @@ def test_prometheus_scrapes_them_and_answers_every_dashboard_query(pair, tmp_pat
     targets = [target for panel in dashboard["panels"] for target in panel.get("targets", [])]
     assert targets
     for target in targets:
-        expression = target["expr"].replace("$job", ".*").replace("$__rate_interval", "1m")
+        expression = target["expr"].replace("$job", ".*").replace("$pipeline", ".*")
+        expression = expression.replace("$__rate_interval", "1m")
         expression = expression.removesuffix(" < +Inf")  # this server's WAL has no limit
         wait_until(lambda expression=expression: query(expression), expression)
 
