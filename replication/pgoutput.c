@@ -1,29 +1,25 @@
 /* PostgreSQL's own plugin, protocol version 1: values as text, and whole transactions only. */
-#include "replication/column_map.h"
 #include "replication/cursor.h"
+#include "replication/logged_table.h"
 #include "replication/quote.h"
-
-/* What the last Relation message said about the table or one of its partitions. */
-struct relation {
-    const char *lacking;
-    size_t count;
-    int places[];
-};
 
 struct pgoutput {
     struct decoder decoder;
-    const struct decoder_table *table;
-    struct relation **relations; /* one for each of table->oids, NULL until it is described */
-    struct slice *row;
+    const struct decoder_plan *plan;
+    GHashTable *indexes;   /* from the OID of a table or partition to 1 + its index in the plan */
+    GHashTable *relations; /* from an OID to the logged_table of its last Relation message */
+    struct slice row[MOST_COLUMNS];
 };
 
-static struct relation **find_relation(struct pgoutput *self, uint64_t oid)
+/* -1 for a table that the plan does not have. */
+static int index_of(const struct pgoutput *self, uint32_t oid)
 {
-    for (size_t i = 0; i < self->table->oid_count; i++) {
-        if (self->table->oids[i] == oid)
-            return &self->relations[i];
-    }
-    return NULL;
+    return GPOINTER_TO_INT(g_hash_table_lookup(self->indexes, GUINT_TO_POINTER(oid))) - 1;
+}
+
+static bool is_wanted(const struct pgoutput *self, uint32_t oid)
+{
+    return self->plan->pattern_count > 0 || index_of(self, oid) >= 0;
 }
 
 static struct change read_begin(struct cursor *cursor)
@@ -40,39 +36,48 @@ static struct change read_commit(struct cursor *cursor)
     return (struct change){.kind = CHANGE_COMMIT, .lsn = cursor_number(cursor, 8)};
 }
 
+static char *read_name(const struct pgoutput *self, struct cursor *cursor)
+{
+    return charset_decode_name(self->plan->charset, cursor_string(cursor));
+}
+
 static void read_relation(struct pgoutput *self, struct cursor *cursor)
 {
-    struct relation **relation = find_relation(self, cursor_number(cursor, 4));
-    if (!relation)
+    uint32_t oid = (uint32_t)cursor_number(cursor, 4);
+    if (!is_wanted(self, oid))
         return;
-    cursor_string(cursor);   /* schema */
-    cursor_string(cursor);   /* name */
+    char *schema = read_name(self, cursor);
+    char *name = read_name(self, cursor);
     cursor_bytes(cursor, 1); /* replica identity */
     size_t count = cursor_number(cursor, 2);
-    g_autofree struct slice *names = g_new(struct slice, count);
+    if (count > MOST_COLUMNS) {
+        cursor->failed = true;
+        count = 0;
+    }
+    char **columns = g_new0(char *, count + 1);
     for (size_t i = 0; i < count; i++) {
         cursor_bytes(cursor, 1); /* flags */
-        names[i] = cursor_string(cursor);
+        columns[i] = read_name(self, cursor);
         cursor_bytes(cursor, 4 + 4); /* type and modifier */
     }
-    *relation = g_realloc(*relation, sizeof **relation + count * sizeof(int));
-    (*relation)->count = count;
-    (*relation)->lacking = column_map(self->table, names, count, (*relation)->places);
+    struct logged_table *logged =
+        logged_table_new(self->plan, index_of(self, oid), schema, name, columns);
+    logged->oid = oid;
+    g_hash_table_insert(self->relations, GUINT_TO_POINTER(oid), logged);
 }
 
 static struct change read_insert(struct pgoutput *self, struct cursor *cursor)
 {
-    struct relation **found = find_relation(self, cursor_number(cursor, 4));
-    if (!found)
-        return (struct change){CHANGE_NONE};
-    const struct relation *relation = *found;
-    if (!relation || cursor_number(cursor, 1) != 'N' || cursor_number(cursor, 2) != relation->count)
+    uint32_t oid = (uint32_t)cursor_number(cursor, 4);
+    const struct logged_table *relation =
+        g_hash_table_lookup(self->relations, GUINT_TO_POINTER(oid));
+    if (!relation)
+        return (struct change){is_wanted(self, oid) ? CHANGE_MALFORMED : CHANGE_NONE};
+    if (cursor_number(cursor, 1) != 'N' || cursor_number(cursor, 2) != relation->column_count)
         return (struct change){CHANGE_MALFORMED};
-    if (relation->lacking)
-        return (struct change){CHANGE_INCOMPLETE, .lacking = relation->lacking};
 
-    memset(self->row, 0, self->table->column_count * sizeof *self->row);
-    for (size_t i = 0; i < relation->count; i++) {
+    struct change change = logged_table_insert(relation, self->row);
+    for (size_t i = 0; change.row && i < relation->column_count; i++) {
         uint64_t kind = cursor_number(cursor, 1);
         if (kind == 'n')
             continue;
@@ -82,7 +87,7 @@ static struct change read_insert(struct pgoutput *self, struct cursor *cursor)
         if (relation->places[i] >= 0)
             self->row[relation->places[i]] = value;
     }
-    return (struct change){CHANGE_INSERT, .row = self->row};
+    return change;
 }
 
 static struct change decode(struct decoder *decoder, struct slice message)
@@ -119,24 +124,26 @@ static struct change decode(struct decoder *decoder, struct slice message)
 static void release(struct decoder *decoder)
 {
     struct pgoutput *self = (struct pgoutput *)decoder;
-    for (size_t i = 0; i < self->table->oid_count; i++)
-        g_free(self->relations[i]);
-    g_free(self->relations);
-    g_free(self->row);
+    g_hash_table_unref(self->indexes);
+    g_hash_table_unref(self->relations);
     g_strfreev(decoder->options);
     g_free(self);
 }
 
-struct decoder *pgoutput_new(const struct decoder_table *table, const char *publication)
+struct decoder *pgoutput_new(const struct decoder_plan *plan)
 {
+    g_autofree char *publication = charset_encode(plan->charset, plan->publication);
     g_autofree char *identifier = quote_with("\"", publication);
     char *options[] = {"proto_version", "1", "publication_names", identifier, NULL};
     struct pgoutput *self = g_new(struct pgoutput, 1);
-    *self = (struct pgoutput){
-        .decoder = {decode, release, g_strdupv(options)},
-        .table = table,
-        .relations = g_new0(struct relation *, table->oid_count),
-        .row = g_new(struct slice, table->column_count),
-    };
+    self->decoder = (struct decoder){decode, release, g_strdupv(options)};
+    self->plan = plan;
+    self->indexes = g_hash_table_new(NULL, NULL);
+    self->relations = g_hash_table_new_full(NULL, NULL, NULL, logged_table_free);
+    for (size_t index = 0; index < plan->table_count; index++) {
+        for (size_t i = 0; i < plan->tables[index].oid_count; i++)
+            g_hash_table_insert(self->indexes, GUINT_TO_POINTER(plan->tables[index].oids[i]),
+                                GINT_TO_POINTER((int)index + 1));
+    }
     return &self->decoder;
 }

@@ -44,3 +44,13 @@ char *slot_start_command(const char *name, lsn_t start, char *const *options)
     }
     return g_string_free(command, FALSE);
 }
+
+bool slot_advances_safely(int server_version)
+{
+    static const int first_fixed[] = {130021, 140018, 150013, 160009, 170005};
+    for (size_t i = 0; i < G_N_ELEMENTS(first_fixed); i++) {
+        if (server_version / 10000 == first_fixed[i] / 10000)
+            return server_version >= first_fixed[i];
+    }
+    return true;
+}

@@ -29,3 +29,8 @@ struct slot slot_of(const PGresult *result);
 char *slot_create_command(const char *name, const char *plugin, int server_version);
 /* A `start` below the slot's confirmed position is moved up to it, with no error. */
 char *slot_start_command(const char *name, lsn_t start, char *const *options);
+
+/* Whether pg_replication_slot_advance() leaves a slot fit to decode from. Before the minor releases
+ * of May 2025 it could move catalog_xmin too far, so that VACUUM removed catalogue rows which
+ * decoding still needed. */
+bool slot_advances_safely(int server_version);

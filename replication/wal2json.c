@@ -1,5 +1,5 @@
 /* wal2json's format 2: a JSON object for each change. The plugin filters by table and action. */
-#include "replication/column_map.h"
+#include "replication/logged_table.h"
 #include "replication/timestamp.h"
 #include "replication/unescape.h"
 
@@ -11,7 +11,6 @@
 #include <jsmn.h>
 
 enum {
-    MOST_COLUMNS = 1600,
     COLUMN_TOKENS = 5, /* {"name": ..., "value": ...} */
     MOST_TOKENS = 32 + MOST_COLUMNS * COLUMN_TOKENS,
     KEPT_TEXT_BYTES = 1024 * 1024,
@@ -19,14 +18,14 @@ enum {
 
 struct wal2json {
     struct decoder decoder;
-    const struct decoder_table *table;
+    const struct decoder_plan *plan;
     struct slice message;
     int token_count;
-    /* The column names of the last row, as written, and where each belongs. */
-    GPtrArray *names;
-    const char *lacking;
-    int places[MOST_COLUMNS];
-    struct slice *row;
+    /* The keys of both are as table_key() makes them. */
+    GHashTable *indexes; /* to 1 + the table's index in the plan */
+    GHashTable *logged;  /* to the logged_table of its last row */
+    GString *key;
+    struct slice row[MOST_COLUMNS];
     char *text; /* for values that are not a part of the message */
     size_t text_room;
     jsmntok_t tokens[MOST_TOKENS];
@@ -76,36 +75,71 @@ static struct change read_commit(const struct wal2json *self)
     return read_lsn(self, "nextlsn", &change.lsn) ? change : malformed;
 }
 
-/* `first` is the token of the first column. Rows of one shape share the work. */
-static bool map_columns(struct wal2json *self, int first, int count)
+/* A token's text without its escapes, or NULL. It lasts until `text` is used again. */
+static struct slice read_name(struct wal2json *self, int token)
 {
-    bool same = self->names->len == (guint)count;
-    for (int i = 0; same && i < count; i++)
-        same = slice_is(token_text(self, first + i * COLUMN_TOKENS + 2), self->names->pdata[i]);
-    if (same)
-        return true;
+    struct slice written = token_text(self, token);
+    if (!memchr(written.data, '\\', written.size))
+        return written;
+    char *end = unescape_json(written, self->text);
+    return end ? (struct slice){self->text, (size_t)(end - self->text)} : (struct slice){0};
+}
 
-    g_autofree struct slice *names = g_new(struct slice, count);
-    char *next = self->text;
-    g_ptr_array_set_size(self->names, 0);
+static char *copy_name(struct wal2json *self, int token)
+{
+    struct slice name = read_name(self, token);
+    return g_strndup(name.data, name.size);
+}
+
+/* The schema's length keeps "a.b"."c" and "a"."b.c" apart. */
+static void start_key(GString *key, struct slice schema)
+{
+    g_string_truncate(key, 0);
+    g_string_append_c(key, (char)(schema.size % 255 + 1));
+    g_string_append_len(key, schema.data, (gssize)schema.size);
+}
+
+/* With no pattern the plugin sends one table's rows, and leaves the schema out. */
+static const char *table_key(struct wal2json *self)
+{
+    if (self->plan->pattern_count == 0)
+        return "";
+    start_key(self->key, read_name(self, find_member(self, "schema")));
+    struct slice name = read_name(self, find_member(self, "table"));
+    return g_string_append_len(self->key, name.data, (gssize)name.size)->str;
+}
+
+/* `first` is the token of the first column. A table's rows of one shape share the work. */
+static const struct logged_table *describe(struct wal2json *self, int first, int count)
+{
+    const char *key = table_key(self);
+    struct logged_table *logged = g_hash_table_lookup(self->logged, key);
+    bool same = logged && logged->column_count == (size_t)count;
+    for (int i = 0; same && i < count; i++)
+        same = slice_is(read_name(self, first + i * COLUMN_TOKENS + 2), logged->columns[i]);
+    if (same)
+        return logged;
+
+    g_auto(GStrv) columns = g_new0(char *, count + 1);
     for (int i = 0; i < count; i++) {
-        struct slice written = token_text(self, first + i * COLUMN_TOKENS + 2);
-        char *end = unescape_json(written, next);
-        if (!end) {
-            g_ptr_array_set_size(self->names, 0);
-            return false;
-        }
-        g_ptr_array_add(self->names, g_strndup(written.data, written.size));
-        names[i] = (struct slice){next, (size_t)(end - next)};
-        next = end;
+        columns[i] = copy_name(self, first + i * COLUMN_TOKENS + 2);
+        if (!columns[i])
+            return NULL;
     }
-    self->lacking = column_map(self->table, names, (size_t)count, self->places);
-    return true;
+    g_autofree char *schema = copy_name(self, find_member(self, "schema"));
+    g_autofree char *name = copy_name(self, find_member(self, "table"));
+    if (!schema || !name)
+        return NULL;
+    int index = *key ? GPOINTER_TO_INT(g_hash_table_lookup(self->indexes, key)) - 1 : 0;
+    logged = logged_table_new(self->plan, index, g_steal_pointer(&schema), g_steal_pointer(&name),
+                              g_steal_pointer(&columns));
+    g_hash_table_insert(self->logged, g_strdup(key), logged);
+    return logged;
 }
 
 /* Undoes what wal2json does to PostgreSQL's output: it spells booleans out, and cuts the \x off a
  * bytea. Numbers stay text. */
-static bool read_value(struct wal2json *self, int token, int column, char **next)
+static bool read_value(struct wal2json *self, int token, int table, int column, char **next)
 {
     struct slice text = token_text(self, token);
     struct slice *value = &self->row[column];
@@ -116,7 +150,7 @@ static bool read_value(struct wal2json *self, int token, int column, char **next
         return true;
     }
     bool escaped = memchr(text.data, '\\', text.size) != NULL;
-    bool cut = self->table->columns[column].is_bytea && !escaped;
+    bool cut = table >= 0 && self->plan->tables[table].columns[column].is_bytea && !escaped;
     *value = text;
     if (!escaped && !cut)
         return true;
@@ -130,7 +164,7 @@ static struct change read_insert(struct wal2json *self)
 {
     int array = find_member(self, "columns");
     int count = array < 0 ? 0 : self->tokens[array].size;
-    if (count < 1 || count > MOST_COLUMNS || array + count * COLUMN_TOKENS >= self->token_count)
+    if (array < 0 || count > MOST_COLUMNS || array + count * COLUMN_TOKENS >= self->token_count)
         return malformed;
     if (self->message.size > self->text_room || self->text_room > KEPT_TEXT_BYTES) {
         g_free(self->text);
@@ -143,19 +177,19 @@ static struct change read_insert(struct wal2json *self)
         if (self->tokens[i].type == JSMN_ARRAY || (self->tokens[i].type == JSMN_OBJECT) != opens)
             return malformed;
     }
-    if (!map_columns(self, array + 1, count))
+    const struct logged_table *logged = describe(self, array + 1, count);
+    if (!logged)
         return malformed;
-    if (self->lacking)
-        return (struct change){CHANGE_INCOMPLETE, .lacking = self->lacking};
 
-    memset(self->row, 0, self->table->column_count * sizeof *self->row);
+    struct change change = logged_table_insert(logged, self->row);
     char *next = self->text;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; change.row && i < count; i++) {
         int token = array + (i + 1) * COLUMN_TOKENS;
-        if (self->places[i] >= 0 && !read_value(self, token, self->places[i], &next))
+        if (logged->places[i] >= 0 &&
+            !read_value(self, token, logged->index, logged->places[i], &next))
             return malformed;
     }
-    return (struct change){CHANGE_INSERT, .row = self->row};
+    return change;
 }
 
 static struct change decode(struct decoder *decoder, struct slice message)
@@ -183,8 +217,9 @@ static struct change decode(struct decoder *decoder, struct slice message)
 static void release(struct decoder *decoder)
 {
     struct wal2json *self = (struct wal2json *)decoder;
-    g_ptr_array_unref(self->names);
-    g_free(self->row);
+    g_hash_table_unref(self->indexes);
+    g_hash_table_unref(self->logged);
+    g_string_free(self->key, TRUE);
     g_free(self->text);
     g_strfreev(decoder->options);
     g_free(self);
@@ -192,30 +227,53 @@ static void release(struct decoder *decoder)
 
 static void append_escaped(GString *out, const char *name)
 {
-    for (; *name; name++) {
+    if (!name)
+        g_string_append_c(out, '*');
+    for (; name && *name; name++) {
         if (g_ascii_ispunct(*name) || g_ascii_isspace(*name))
             g_string_append_c(out, '\\');
         g_string_append_c(out, *name);
     }
 }
 
-static char **options_for(const struct decoder_table *table)
+static void append_pattern(GString *list, struct decoder_pattern pattern)
 {
-    g_autoptr(GString) name = g_string_new(NULL);
-    append_escaped(name, table->schema);
-    g_string_append_c(name, '.');
-    append_escaped(name, table->name);
-    return g_strdupv((char *[]){"format-version", "2", "actions", "insert", "add-tables", name->str,
-                                "include-xids", "1", "include-lsn", "1", "include-timestamp", "1",
-                                "include-types", "0", "include-schemas", "0", NULL});
+    if (list->len > 0)
+        g_string_append_c(list, ',');
+    append_escaped(list, pattern.schema);
+    g_string_append_c(list, '.');
+    append_escaped(list, pattern.name);
 }
 
-struct decoder *wal2json_new(const struct decoder_table *table)
+static char **options_for(const struct decoder_plan *plan)
 {
-    struct wal2json *self = g_new0(struct wal2json, 1);
-    self->decoder = (struct decoder){decode, release, options_for(table)};
-    self->table = table;
-    self->names = g_ptr_array_new_with_free_func(g_free);
-    self->row = g_new(struct slice, table->column_count);
+    g_autoptr(GString) list = g_string_new(NULL);
+    if (plan->pattern_count == 0)
+        append_pattern(list, (struct decoder_pattern){plan->tables->schema, plan->tables->name});
+    for (size_t i = 0; i < plan->pattern_count; i++)
+        append_pattern(list, plan->patterns[i]);
+    return g_strdupv((char *[]){"format-version", "2", "actions", "insert", "add-tables", list->str,
+                                "include-xids", "1", "include-lsn", "1", "include-timestamp", "1",
+                                "include-types", "0", "include-schemas",
+                                plan->pattern_count > 0 ? "1" : "0", NULL});
+}
+
+struct decoder *wal2json_new(const struct decoder_plan *plan)
+{
+    /* The buffers are sized for the widest table, and their pages cost nothing until they are used.
+     */
+    struct wal2json *self = g_malloc(sizeof *self);
+    self->decoder = (struct decoder){decode, release, options_for(plan)};
+    self->plan = plan;
+    self->indexes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    self->logged = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, logged_table_free);
+    self->key = g_string_new(NULL);
+    self->text = NULL;
+    self->text_room = 0;
+    for (size_t i = 0; i < plan->table_count; i++) {
+        start_key(self->key, slice_of(plan->tables[i].schema));
+        g_hash_table_insert(self->indexes, g_strconcat(self->key->str, plan->tables[i].name, NULL),
+                            GINT_TO_POINTER((int)i + 1));
+    }
     return &self->decoder;
 }

@@ -116,6 +116,15 @@ void window_ack(struct window *window, uint64_t ticket)
         window->acked++;
 }
 
+void window_replace(struct window *window, uint64_t ticket, void *item, size_t bytes)
+{
+    struct entry *entry = entry_of(window, ticket);
+    window->free_item(entry->item);
+    window->bytes = window->bytes - entry->bytes + bytes;
+    entry->item = item;
+    entry->bytes = bytes;
+}
+
 void *window_item(const struct window *window, uint64_t ticket)
 {
     return entry_of(window, ticket)->item;

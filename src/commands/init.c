@@ -1,6 +1,7 @@
 #include "setup/init.h"
 
 #include "commands/command.h"
+#include "commands/each.h"
 #include "setup/script.h"
 
 #include <stdio.h>
@@ -51,10 +52,24 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
     return print ? print_script(config, parts, err) : init_run(config, parts, adopt, err);
 }
 
+static bool init_one(const struct config *config, GString *output G_GNUC_UNUSED, struct error *err)
+{
+    return run(config, NULL, err);
+}
+
+static bool run_many(const struct config_source *source, struct error *err)
+{
+    if (print || adopt)
+        return FAIL(err, ERROR_CONFIG,
+                    "--print and --adopt take one pipeline: choose it with --pipeline NAME");
+    return each_pipeline(source, (struct each){init_one, each_print_name}, err);
+}
+
 const struct command init_command = {
     .name = "init",
     .summary = "Create or upgrade the tables, the publication and the slot; safe to repeat",
     .example = "walpost init -c walpost.ini\nwalpost init --print schema > V7__walpost.sql",
     .flags = flags,
     .run = run,
+    .run_many = run_many,
 };

@@ -40,6 +40,10 @@ static const struct option relay_options[] = {
     {"on_bad_event", OPTION_CHOICE, FIELD(on_bad_event), "park",
      "An event that can never be published becomes a dead letter, or ends the relay with exit 3.",
      .choices = "park|stop"},
+    {"park_limit", OPTION_NUMBER, FIELD(park_limit), "0",
+     "With this many dead letters, the relay parks no more. It waits at the next bad event as in "
+     "an "
+     "outage, and is not ready. `0` is no limit."},
     {"topic_wait", OPTION_DURATION, FIELD(topic_wait_ms), "30s",
      "How long brokers may call a topic missing or forbidden before its events count as bad."},
     {"on_gap", OPTION_CHOICE, FIELD(on_gap), "stop",

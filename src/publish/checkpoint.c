@@ -1,85 +1,110 @@
 #include "publish/checkpoint.h"
 
-#include "db/sql.h"
+#include "base/log.h"
+#include "due/waiting.h"
+#include "parked/parked.h"
+#include "publish/marks.h"
+#include "replication/snapshot.h"
 
 /* The stream sends a commit as soon as it is flushed, which can be long before other sessions see
  * it. Marking would then match no row, as if it had been deleted. */
 static bool check_visible(struct db *db, const struct checkpoint *batch, struct error *err)
 {
-    g_autoptr(PGresult) snapshot = db_query(db, err, "SELECT pg_current_snapshot()");
-    if (!snapshot)
+    g_autoptr(PGresult) text = db_query(db, err, "SELECT pg_current_snapshot()");
+    if (!text)
         return false;
-    /* It reads xmin:xmax:running,running. The stream's ids have no epoch. */
-    g_auto(GStrv) numbers = g_strsplit_set(db_text(snapshot, 0, 0), ":,", -1);
-    for (size_t at = 1; numbers[at] && *numbers[at]; at++) {
-        uint32_t limit = (uint32_t)g_ascii_strtoull(numbers[at], NULL, 10);
-        for (size_t i = 0; i < batch->count; i++) {
-            uint32_t xid = batch->events[i]->origin.xid;
-            if (xid && (at == 1 ? (int32_t)(xid - limit) >= 0 : xid == limit)) {
-                error_set(err, ERROR_TRANSIENT, "transaction %u has not finished committing", xid);
-                g_strlcpy(err->sqlstate, "55P03", sizeof err->sqlstate);
-                return FAIL_HINT(err, "it may be waiting for a synchronous standby");
-            }
+    g_autofree struct snapshot *snapshot = snapshot_parse(db_text(text, 0, 0));
+    for (size_t i = 0; i < batch->count; i++) {
+        uint32_t xid = batch->events[i]->origin.xid;
+        if (xid && !snapshot_sees(snapshot, xid)) {
+            error_set(err, ERROR_TRANSIENT, "transaction %u has not finished committing", xid);
+            g_strlcpy(err->sqlstate, "55P03", sizeof err->sqlstate);
+            return FAIL_HINT(err, "it may be waiting for a synchronous standby");
         }
     }
     return true;
 }
 
-static bool park(const struct checkpoint_target *target, const struct pending_event *pending,
+static bool park(const struct checkpoint_target *target, const struct checkpoint *batch,
                  struct error *err)
 {
-    const struct outbox *outbox = target->outbox;
-    g_autoptr(GString) names = g_string_new("{}");
-    g_autoptr(GString) values = g_string_new("{}");
-    for (int i = 0; i < outbox->table->column_count; i++) {
-        sql_array_add(names, slice_of(outbox_column(outbox, i)->name));
-        sql_array_add(values, pending->row[i]);
-    }
-    const char *type = outbox->layout.type < 0 ? NULL : pending->row[outbox->layout.type].data;
-    struct lsn_text lsn = lsn_text(pending->origin.commit_lsn);
-    return db_exec(target->db, err,
-                   "INSERT INTO walpost.parked (slot, event_id, topic, type, reason, column_names,"
-                   " column_values, commit_lsn) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)"
-                   " ON CONFLICT (slot, event_id) DO UPDATE SET topic = $3, type = $4, reason = $5,"
-                   " column_names = $6, column_values = $7",
-                   target->slot, pending->row[outbox->layout.id].data, pending->topic, type,
-                   pending->refusal, names->str, values->str,
-                   pending->origin.commit_lsn ? lsn.text : NULL) ||
-           FAIL_PREFIX(err, "could not park an event");
-}
-
-static bool settle_rows(const struct checkpoint_target *target, const struct checkpoint *batch,
-                        struct error *err)
-{
-    const struct outbox *outbox = target->outbox;
-    /* With handlers, a row is marked when its handler has run. */
-    bool marks = outbox->after_publish != AFTER_KEEP && outbox->config->relay.sink == SINK_KAFKA;
-    g_autoptr(GString) sent = g_string_new("{}");
-    g_autoptr(GString) failed = g_string_new("{}");
-    bool changes = false;
+    g_autoptr(GArray) events = g_array_new(FALSE, FALSE, sizeof(struct parked_event));
     for (size_t i = 0; i < batch->count; i++) {
         const struct pending_event *pending = batch->events[i];
-        if (pending->refusal && !park(target, pending, err))
-            return false;
-        if (pending->refusal || marks) {
-            sql_array_add(pending->refusal ? failed : sent, pending->row[outbox->layout.id]);
-            changes = true;
-        }
+        const struct refusal *refusal = pending->refusal;
+        if (!refusal)
+            continue;
+        struct parked_event event = {
+            .outbox = pending->outbox,
+            .row = pending->row,
+            .id = pending->id.data,
+            .topic = refusal->topic,
+            .type = refusal->type,
+            .key = refusal->key,
+            .reason = refusal->reason,
+            .commit_lsn = pending->origin.commit_lsn,
+        };
+        g_array_append_val(events, event);
     }
-    return !changes || (check_visible(target->db, batch, err) &&
-                        outbox_settle_sent(target->db, outbox, sent, err) &&
-                        outbox_settle_failed(target->db, outbox, failed, err));
+    return parked_add(target->db, target->slot, (void *)events->data, events->len, err);
 }
 
-bool checkpoint_write(const struct checkpoint_target *target, struct source *source,
-                      const struct checkpoint *batch, struct error *err)
+/* Returns an array of struct waiting_row. */
+static GArray *gather_waiting(const struct checkpoint *batch)
+{
+    GArray *rows = g_array_new(FALSE, FALSE, sizeof(struct waiting_row));
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct pending_event *pending = batch->events[i];
+        struct waiting_row row = {pending->outbox, pending->id, pending->due_us};
+        if (pending->due_us)
+            g_array_append_val(rows, row);
+    }
+    return rows;
+}
+
+/* All but the marks and the commit. */
+static bool begin(const struct checkpoint_target *target, struct source *source,
+                  const struct checkpoint *batch, const GPtrArray *marks, bool *is_stale,
+                  struct error *err)
 {
     struct db *db = target->db;
     /* Giving up early frees the rows already marked, and loses any deadlock to the application. */
     db->lock_timeout_ms = 200;
-    if (db_begin(db, err) && source->record(source, db, batch, err) &&
-        settle_rows(target, batch, err) && db_commit(db, err))
-        return true;
+    if (!db_begin(db, err) || !source->record(source, db, batch, err))
+        return false;
+    if (target->check && !target->check(target->context, db, is_stale, err))
+        return false;
+    g_autoptr(GArray) waiting = gather_waiting(batch);
+    if (marks->len + waiting->len > 0 && !check_visible(db, batch, err))
+        return false;
+    if (waiting->len > 0 &&
+        !waiting_add(db, target->slot, (void *)waiting->data, waiting->len, err))
+        return false;
+    return park(target, batch, err);
+}
+
+bool checkpoint_was_blocked(const struct error *err)
+{
+    return strcmp(err->sqlstate, "55P03") == 0 || g_str_has_prefix(err->sqlstate, "40");
+}
+
+bool checkpoint_write(const struct checkpoint_target *target, struct source *source,
+                      const struct checkpoint *batch, bool *is_stale, struct error *err)
+{
+    struct db *db = target->db;
+    g_autoptr(GPtrArray) marks = marks_gather(batch);
+    /* At most two turns: the second defers the marks that failed in the first. */
+    while (begin(target, source, batch, marks, is_stale, err)) {
+        bool ok =
+            *is_stale ? marks_defer(db, target->slot, marks, err) : marks_apply(db, marks, err);
+        if (ok && db_commit(db, err))
+            return true;
+        if (!db_rollback(db) || !target->check || *is_stale || marks->len == 0 ||
+            checkpoint_was_blocked(err))
+            return false;
+        log_warning("%s; reading the tables anew, to try once more", err->text);
+        *is_stale = true;
+    }
     db_rollback(db);
     return false;
 }

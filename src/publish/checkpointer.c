@@ -24,7 +24,7 @@ struct checkpointer {
     atomic_bool finished, quitting;
     struct source *source;
     const struct checkpoint *batch;
-    bool ok;
+    bool ok, is_stale;
     struct error failure;
 };
 
@@ -40,9 +40,9 @@ static bool settle_patiently(struct checkpointer *checkpointer)
     struct health *waiting = NULL;
     bool ok = false;
     for (int64_t tries = 1, started_ms = clock_ms(); !checkpointer->quitting; tries++) {
-        ok =
-            checkpoint_write(&checkpointer->target, checkpointer->source, checkpointer->batch, err);
-        if (ok || (strcmp(err->sqlstate, "55P03") != 0 && !g_str_has_prefix(err->sqlstate, "40")))
+        ok = checkpoint_write(&checkpointer->target, checkpointer->source, checkpointer->batch,
+                              &checkpointer->is_stale, err);
+        if (ok || !checkpoint_was_blocked(err))
             break;
         if (clock_ms() - started_ms > PATIENCE_MS) {
             if (!*err->hint)
@@ -107,6 +107,11 @@ void checkpointer_start(struct checkpointer *checkpointer, struct source *source
 int checkpointer_fd(const struct checkpointer *checkpointer)
 {
     return checkpointer->fd;
+}
+
+bool checkpointer_is_stale(const struct checkpointer *checkpointer)
+{
+    return checkpointer->is_stale;
 }
 
 bool checkpointer_finished(struct checkpointer *checkpointer, const struct error **failure)

@@ -16,5 +16,7 @@ void checkpointer_start(struct checkpointer *checkpointer, struct source *source
                         const struct checkpoint *batch);
 /* Readable once the batch has finished. */
 int checkpointer_fd(const struct checkpointer *checkpointer);
+/* As checkpoint_write() has left it. Ask only between batches. */
+bool checkpointer_is_stale(const struct checkpointer *checkpointer);
 /* True once for each batch. `*failure` is then NULL, or lasts until the next batch. */
 bool checkpointer_finished(struct checkpointer *checkpointer, const struct error **failure);

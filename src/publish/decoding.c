@@ -1,6 +1,8 @@
 #include "publish/decoding.h"
 
-#include "base/text.h"
+#include "outbox/patterns.h"
+#include "publish/decoder_plan.h"
+#include "publish/gone_table.h"
 #include "publish/publisher.h"
 
 /* A commit that the server sends later than this is part of a backlog. */
@@ -11,31 +13,29 @@ enum {
 bool decoding_open(struct decoding *decoding, struct db *db, const struct slot_plan *plan,
                    struct error *err)
 {
-    const struct outbox *outbox = plan->outbox;
-    const struct table *table = outbox->table;
-    /* A publication may once have named the partitions instead of their root. */
-    g_autoptr(PGresult) members =
-        db_query(db, err, "SELECT $1::oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid)",
-                 number_text(table->oid).text);
-    if (!members)
-        return false;
-    uint32_t *oids = g_new(uint32_t, PQntuples(members));
-    for (int i = 0; i < PQntuples(members); i++)
-        oids[i] = (uint32_t)db_number(members, i, 0);
-    struct decoder_column *columns = g_new(struct decoder_column, table->column_count);
-    for (int i = 0; i < table->column_count; i++) {
-        columns[i] =
-            (struct decoder_column){table->columns[i].name, table->columns[i].type == TYPE_BYTEA,
-                                    i == outbox->layout.id || i == outbox->layout.payload};
-    }
+    const struct outboxes *outboxes = plan->outboxes;
+    struct outboxes only = {plan->outbox ? plan->outbox->config : NULL,
+                            .items = (struct outbox **)&plan->outbox, .count = 1};
+    if (!outboxes)
+        outboxes = &only;
     decoding->plan = *plan;
-    decoding->plan.config = outbox->config;
-    decoding->table = (struct decoder_table){table->schema, table->name,
-                                             oids,          (size_t)PQntuples(members),
-                                             columns,       (size_t)table->column_count};
-    decoding->decoder = strcmp(plan->plugin, "wal2json") == 0
-                            ? wal2json_new(&decoding->table)
-                            : pgoutput_new(&decoding->table, plan->publication);
+    if (!plan->outbox && outboxes->count > 0)
+        decoding->plan.outbox = outboxes->items[0];
+    decoding->plan.config = outboxes->config;
+    decoding->gone_tables = g_ptr_array_new_with_free_func(gone_table_free);
+    if (outboxes->is_many) {
+        decoding->patterns = patterns_parse(outboxes->config->outbox.table, err);
+        if (!decoding->patterns)
+            return false;
+    }
+    if (!encoding_load(db, &decoding->encoding, err) ||
+        !decoder_plan_fill(&decoding->tables, db, outboxes, decoding->patterns,
+                           plan->columns_may_be_new, err))
+        return false;
+    decoding->tables.publication = plan->publication;
+    decoding->tables.charset = encoding_charset(decoding->encoding);
+    decoding->decoder = strcmp(plan->plugin, "wal2json") == 0 ? wal2json_new(&decoding->tables)
+                                                              : pgoutput_new(&decoding->tables);
     return true;
 }
 
@@ -43,8 +43,10 @@ void decoding_clear(struct decoding *decoding)
 {
     if (decoding->decoder)
         decoding->decoder->free(decoding->decoder);
-    g_free((void *)decoding->table.oids);
-    g_free((void *)decoding->table.columns);
+    decoder_plan_clear(&decoding->tables);
+    g_clear_pointer(&decoding->encoding, encoding_free);
+    g_clear_pointer(&decoding->patterns, g_ptr_array_unref);
+    g_clear_pointer(&decoding->gone_tables, g_ptr_array_unref);
 }
 
 /* From version 18 on, pgoutput only warns about WAL that is older than its publication, and leaves
@@ -60,11 +62,13 @@ static void notice_warning(void *pointer, const PGresult *notice)
               decoding->plan.publication);
 }
 
-bool decoding_attach(struct decoding *decoding, struct db *db, struct error *err G_GNUC_UNUSED)
+bool decoding_attach(struct decoding *decoding, struct db *db, struct error *err)
 {
-    if (decoding->plan.publication && *decoding->plan.publication)
-        PQsetNoticeReceiver(db->conn, notice_warning, decoding);
-    return true;
+    if (!decoding->plan.publication || !*decoding->plan.publication)
+        return true;
+    PQsetNoticeReceiver(db->conn, notice_warning, decoding);
+    return db_exec(db, err, "SET client_min_messages = warning") &&
+           encoding_attach(decoding->encoding, db, err);
 }
 
 static void begin(struct decoding *decoding, struct window *window, struct change change,
@@ -81,6 +85,89 @@ static void begin(struct decoding *decoding, struct window *window, struct chang
     window_begin(window, change.lsn, change.commit_us);
 }
 
+/* Whether the transaction may have made a table, or changed its columns, after they were read. */
+static bool is_newer_than_outboxes(const struct decoding *decoding)
+{
+    return decoding->plan.loaded && !snapshot_sees(decoding->plan.loaded, decoding->origin.xid);
+}
+
+static const struct outbox *outbox_at(const struct decoding *decoding, int index)
+{
+    return decoding->plan.outboxes ? decoding->plan.outboxes->items[index] : decoding->plan.outbox;
+}
+
+static void offer_row(struct decoding *decoding, struct publisher *publisher,
+                      const struct outbox *outbox, const struct slice *row)
+{
+    struct offer offer = {outbox, row, decoding->origin};
+    struct error fault;
+    int bad = encoding_convert(decoding->encoding, &offer.row, (size_t)outbox->table->column_count);
+    if (!outbox->rows)
+        gone_table_explain(outbox, &fault);
+    else if (bad >= 0)
+        encoding_explain(decoding->encoding, outbox_column(outbox, bad)->name, &fault);
+    if (!outbox->rows || bad >= 0)
+        offer.fault = &fault;
+    publisher_offer(publisher, &offer);
+}
+
+static const struct outbox *gone_table_for(struct decoding *decoding,
+                                           const struct logged_table *logged)
+{
+    for (guint i = decoding->gone_tables->len; i > 0; i--) {
+        if (gone_table_fits(decoding->gone_tables->pdata[i - 1], logged))
+            return decoding->gone_tables->pdata[i - 1];
+    }
+    struct outbox *outbox = gone_table_new(decoding->plan.config, logged);
+    g_ptr_array_add(decoding->gone_tables, outbox);
+    return outbox;
+}
+
+/* The server also quotes names that are keywords. */
+static bool sql_names_equal(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strspn(a, "\"");
+        b += strspn(b, "\"");
+        if (*a != *b || !*a)
+            return *a == *b;
+    }
+}
+
+static bool is_left_out(const struct outboxes *outboxes, const struct outbox *named)
+{
+    for (guint i = 0; i < outboxes->left_out->len; i++) {
+        const struct left_out *table = outboxes->left_out->pdata[i];
+        if (table->oid && sql_names_equal(table->name, named->name))
+            return true;
+    }
+    return false;
+}
+
+/* The rows of a table that is left out stay in it until it joins. They are counted all the same, so
+ * that a position's ordinal means the same whichever tables are served. */
+static void take_other(struct decoding *decoding, struct publisher *publisher, struct change change)
+{
+    if (!decoder_plan_matches(decoding->patterns, change.table))
+        return;
+    const struct outbox *gone = gone_table_for(decoding, change.table);
+    bool is_skipped = is_left_out(decoding->plan.outboxes, gone);
+    if (!is_skipped && is_newer_than_outboxes(decoding))
+        decoding->is_stale = true;
+    else if (window_count(publisher_window(publisher)) && !is_skipped)
+        offer_row(decoding, publisher, gone, change.row);
+}
+
+static bool take_incomplete(struct decoding *decoding, struct change change, struct error *err)
+{
+    decoding->is_stale = is_newer_than_outboxes(decoding);
+    if (decoding->is_stale)
+        return true;
+    return FAIL(err, ERROR_GAP, "a row of %s committed at %s was logged without column \"%s\"",
+                outbox_at(decoding, change.table->index)->name,
+                lsn_text(decoding->origin.commit_lsn).text, change.table->lacking);
+}
+
 static bool take_data(struct decoding *decoding, struct publisher *publisher,
                       const struct stream_message *message, struct error *err)
 {
@@ -92,7 +179,10 @@ static bool take_data(struct decoding *decoding, struct publisher *publisher,
         break;
     case CHANGE_INSERT:
         if (window_count(window))
-            publisher_offer(publisher, change.row, decoding->origin, 0);
+            offer_row(decoding, publisher, outbox_at(decoding, change.table->index), change.row);
+        break;
+    case CHANGE_OTHER:
+        take_other(decoding, publisher, change);
         break;
     case CHANGE_COMMIT:
         decoding->in_transaction = false;
@@ -101,8 +191,7 @@ static bool take_data(struct decoding *decoding, struct publisher *publisher,
     case CHANGE_NONE:
         break;
     case CHANGE_INCOMPLETE:
-        return FAIL(err, ERROR_GAP, "a row committed at %s was logged without column \"%s\"",
-                    lsn_text(decoding->origin.commit_lsn).text, change.lacking);
+        return take_incomplete(decoding, change, err);
     case CHANGE_MALFORMED:
         return FAIL(err, ERROR_OPERATOR, "%s sent a message that cannot be read, after %s",
                     decoding->plan.plugin, lsn_text(window_head(window).done_lsn).text);
@@ -125,7 +214,12 @@ enum pull decoding_take(struct decoding *decoding, struct publisher *publisher,
     } else if (!take_data(decoding, publisher, message, err)) {
         return PULL_FAILED;
     }
-    bool is_past_the_end = decoding->plan.until_lsn && !decoding->in_transaction &&
-                           window_head(window).done_lsn > decoding->plan.until_lsn;
-    return is_past_the_end ? PULL_END : PULL_MORE;
+    if (decoding->is_stale)
+        return PULL_END;
+    if (decoding->in_transaction)
+        return PULL_MORE;
+    lsn_t done_lsn = window_head(window).done_lsn;
+    bool is_past_the_end = decoding->plan.until_lsn && done_lsn > decoding->plan.until_lsn;
+    return is_past_the_end || (decoding->pause_lsn && done_lsn >= decoding->pause_lsn) ? PULL_END
+                                                                                       : PULL_MORE;
 }

@@ -1,29 +1,44 @@
 /* Turns a slot's messages into the publisher's transactions and events, however they were read. */
 #pragma once
 
+#include "outbox/outboxes.h"
+#include "publish/encoding.h"
 #include "publish/source.h"
 #include "replication/decoder.h"
+#include "replication/snapshot.h"
 #include "replication/stream.h"
 
 struct slot_plan {
-    const struct outbox *outbox;
+    const struct outbox *outbox; /* about to go; set `outboxes` instead */
     const char *slot, *plugin, *publication;
     lsn_t start_lsn;
-    lsn_t
-        until_lsn; /* it ends with the last transaction that commits at or before it; 0 is never */
+    /* It ends with the last transaction that commits at or before it; 0 is never. */
+    lsn_t until_lsn;
     int64_t stall_timeout_ms;
-    const struct config *config;
+    const struct config *config; /* filled in by decoding_open() */
+    const struct outboxes *outboxes;
+    /* Taken before the outboxes were loaded. With it, the source ends where a later transaction
+     * shows a table or columns that they lack. May be NULL. */
+    const struct snapshot *loaded;
+    /* A table has gained its key or type column after `start_lsn`, so rows may rightly lack it. */
+    bool columns_may_be_new;
 };
 
 struct decoding {
     struct slot_plan plan;
-    struct decoder_table table;
-    struct decoder *decoder;
+    lsn_t pause_lsn;      /* the source also ends once it has passed this; 0 is never */
+    bool is_stale;        /* it has ended as `plan.loaded` says, in the middle of a transaction */
     struct origin origin; /* of the transaction being read, or the last */
     bool in_transaction;
-    struct error
-        warning;     /* the server has warned that it leaves changes out; else its text is empty */
     int64_t late_us; /* how long after its commit the server sent that one, where that is known */
+
+    /* The rest is for decoding.c. */
+    struct decoder_plan tables;
+    struct decoder *decoder;
+    struct encoding *encoding;
+    GPtrArray *patterns;
+    GPtrArray *gone_tables;
+    struct error warning; /* the server's, that it leaves changes out; else its text is empty */
 };
 
 /* Fills a zeroed `decoding`, which decoding_clear() empties also after a failure. */

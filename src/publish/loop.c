@@ -7,14 +7,10 @@
 #include <poll.h>
 
 enum {
-    TEND_MS = 500,
-    BATCH_EVENTS = 5000,
-    GATHER_MS = 50,
-    /* Recording a position is itself a transaction that moves the position, so without events it
-     * is done rarely. */
-    IDLE_RECORD_MS = 3000,
-    /* After the source has failed, settling what is under way saves repeating it. */
-    SALVAGE_MS = 1000,
+    TEND_MS = 1000,
+    /* A checkpoint locks each table that it marks and its indexes, and the server has room for only
+     * a few thousand locks. */
+    BATCH_TABLES = 1000,
 };
 
 struct run {
@@ -26,7 +22,7 @@ struct run {
 static bool tend(struct publisher *publisher, struct error *err)
 {
     int64_t now_ms = clock_ms();
-    if (!publisher->plan.tend || now_ms - publisher->tended_ms < TEND_MS / 2)
+    if (!publisher->plan.tend || now_ms - publisher->tended_ms < TEND_MS / 4)
         return true;
     publisher->tended_ms = now_ms;
     return publisher->plan.tend(publisher->plan.context, err);
@@ -47,16 +43,37 @@ static void finish_batch(struct publisher *publisher)
 {
     const struct checkpoint *batch = &publisher->batch;
     int64_t refused = 0;
-    for (size_t i = 0; i < batch->count; i++)
+    int64_t waiting = 0;
+    for (size_t i = 0; i < batch->count; i++) {
         refused += batch->events[i]->refusal != NULL;
+        waiting += batch->events[i]->due_us != 0;
+    }
+    int64_t published = (int64_t)batch->count - refused - waiting;
+    publisher->counts.published += published;
     publisher->counts.refused += refused;
-    publisher->counts.published += (int64_t)batch->count - refused;
+    publisher->counts.waiting += waiting;
+    publisher->parking.unsettled -= refused;
+    publisher->parking.stored += refused;
     metric_add(publisher->parked, refused);
-    metric_add(publisher->published, (int64_t)batch->count - refused);
+    metric_add(publisher->published, published);
     if (publisher->source->settled)
         publisher->source->settled(publisher->source, batch);
     window_settle(publisher->window, publisher->span);
     publisher->settling = false;
+}
+
+static struct span limit_tables(const struct publisher *publisher, struct span span)
+{
+    if (publisher->encoders->len <= BATCH_TABLES)
+        return span;
+    g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < span.count; i++) {
+        const struct pending_event *pending = window_item(publisher->window, span.first + i);
+        g_hash_table_add(tables, (void *)pending->outbox);
+        if (g_hash_table_size(tables) > BATCH_TABLES)
+            return window_ready(publisher->window, i);
+    }
+    return span;
 }
 
 static void start_batch(struct publisher *publisher, struct span span)
@@ -75,18 +92,6 @@ static void start_batch(struct publisher *publisher, struct span span)
         finish_batch(publisher);
 }
 
-static int64_t settle_delay_ms(const struct publisher *publisher, const struct run *run,
-                               struct span span)
-{
-    size_t buffer_bytes = (size_t)publisher->plan.outbox->config->relay.buffer_bytes;
-    struct position settled = window_settled(publisher->window);
-    if (!is_reading(run) || span.count == BATCH_EVENTS ||
-        (span.count > 0 && window_bytes(publisher->window) > buffer_bytes / 2))
-        return 0;
-    bool ends_transaction_with_events = settled.commit_lsn >= settled.done_lsn;
-    return span.count > 0 || ends_transaction_with_events ? GATHER_MS : IDLE_RECORD_MS;
-}
-
 /* Sets `*caught_up` where all that the run will settle is settled. */
 static bool settle(struct publisher *publisher, struct run *run, bool *caught_up, struct error *err)
 {
@@ -97,17 +102,25 @@ static bool settle(struct publisher *publisher, struct run *run, bool *caught_up
         *err = *failure;
         return false;
     }
-    if (publisher->settling)
+    if (publisher->settling) {
         finish_batch(publisher);
+        publisher->is_stale = checkpointer_is_stale(publisher->checkpointer);
+    }
+    if (publisher->is_stale && is_reading(run))
+        run->pulled = PULL_END;
+    if (!refusals_tend(publisher, err))
+        return false;
 
-    struct span span = window_ready(publisher->window, BATCH_EVENTS);
+    struct span span = window_ready(publisher->window, publisher->pace.batch_events);
     if (span.count == 0 && position_equal(span.position, window_settled(publisher->window))) {
         *caught_up = span.first >= publisher->end_ticket;
         return true;
     }
-    int64_t left_ms = publisher->settled_ms + settle_delay_ms(publisher, run, span) - clock_ms();
+    int64_t delay_ms = pace_delay_ms(publisher->pace, span, window_settled(publisher->window),
+                                     window_bytes(publisher->window), is_reading(run));
+    int64_t left_ms = publisher->settled_ms + delay_ms - clock_ms();
     if (left_ms <= 0)
-        start_batch(publisher, span);
+        start_batch(publisher, limit_tables(publisher, span));
     if (!publisher->settling)
         run->wait_ms = (int)CLAMP(left_ms, 0, run->wait_ms);
     return true;
@@ -129,28 +142,28 @@ static void wait_for_work(const struct publisher *publisher, const struct run *r
 
 static void read_source(struct publisher *publisher, struct run *run, struct error *failure)
 {
-    int64_t stop_timeout_ms = publisher->plan.outbox->config->relay.stop_timeout_ms;
+    int64_t stop_timeout_ms = publisher->config->relay.stop_timeout_ms;
     if (!run->deadline_ms && (stop_requested() || publisher->halted))
-        run->deadline_ms = clock_ms() + stop_timeout_ms;
+        run->deadline_ms = clock_ms() + pace_drain_ms(false, stop_requested(), stop_timeout_ms);
     if (!is_reading(run) || !publisher_has_room(publisher))
         return;
     run->pulled = publisher->source->pull(publisher->source, publisher, failure);
     if (run->pulled == PULL_FAILED)
-        run->deadline_ms = clock_ms() + (stop_requested() ? stop_timeout_ms : SALVAGE_MS);
+        run->deadline_ms = clock_ms() + pace_drain_ms(true, stop_requested(), stop_timeout_ms);
 }
 
 static bool turn_until_done(struct publisher *publisher, struct run *run, struct error *failure,
                             struct error *err)
 {
     for (;; wait_for_work(publisher, run)) {
-        run->wait_ms = TEND_MS;
+        run->wait_ms = run->deadline_ms || publisher->parking.is_waiting ? TEND_MS / 10 : TEND_MS;
         if (!tend(publisher, err))
             return false;
         read_source(publisher, run, failure);
         publisher->now_us = g_get_real_time();
         if (publisher->sink && !publisher->sink->poll(publisher->sink, &run->wait_ms, err))
             return false;
-        publisher_judge_refusals(publisher);
+        refusals_judge(publisher);
         bool caught_up = false;
         if (!settle(publisher, run, &caught_up, err))
             return false;
@@ -159,9 +172,9 @@ static bool turn_until_done(struct publisher *publisher, struct run *run, struct
         if (run->deadline_ms && clock_ms() >= run->deadline_ms) {
             uint64_t left = publisher->end_ticket - window_ready(publisher->window, 0).first;
             if (stop_requested())
-                log_warning("%s events were not settled within relay.stop_timeout, and may be "
-                            "sent again",
-                            number_text((int64_t)left).text);
+                log_warning(
+                    "relay.stop_timeout has passed with %s not settled, which may be sent again",
+                    count_text((int64_t)left, "event").text);
             return true;
         }
     }
@@ -169,9 +182,8 @@ static bool turn_until_done(struct publisher *publisher, struct run *run, struct
 
 bool publisher_run(struct publisher *publisher, struct source *source, struct error *err)
 {
-    size_t buffer_bytes = (size_t)publisher->plan.outbox->config->relay.buffer_bytes;
     g_clear_pointer(&publisher->window, window_free);
-    publisher->window = window_new(source->start, buffer_bytes, pending_event_free);
+    publisher->window = window_new(source->start, publisher->pace.buffer_bytes, pending_event_free);
     publisher->source = source;
     publisher->end_ticket = 0;
 

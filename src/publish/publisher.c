@@ -1,35 +1,76 @@
+#include "parked/parked.h"
 #include "publish/publisher_parts.h"
 
-/* What an event costs besides its bytes, here and in librdkafka. The sink has a copy of those. */
 enum {
-    EVENT_OVERHEAD_BYTES = 640
+    /* What an event costs besides its bytes, here and in librdkafka. The sink has a copy of those.
+     */
+    EVENT_OVERHEAD_BYTES = 640,
+    /* The same once it is acknowledged and only its id is kept. */
+    ID_OVERHEAD_BYTES = 160,
 };
+
+/* A checkpoint for many tables must be large to be worth its statements, and relay.buffer holds
+ * that many events only without their rows. */
+static void drop_row(struct publisher *publisher, uint64_t ticket,
+                     const struct pending_event *whole)
+{
+    struct pending_event *rest = pending_event_new(whole->outbox, whole->id, NULL, 0);
+    rest->origin = whole->origin;
+    rest->tag = whole->tag;
+    window_replace(publisher->window, ticket, rest, rest->bytes + ID_OVERHEAD_BYTES);
+}
 
 static void on_done(void *context, uint64_t ticket, const struct error *refusal)
 {
     struct publisher *publisher = context;
-    struct pending_event *pending = window_item(publisher->window, ticket);
+    publisher->under_way--;
     if (refusal) {
-        g_autofree char *reason =
-            *refusal->hint ? g_strdup_printf("%s (hint: %s)", refusal->text, refusal->hint)
-                           : g_strdup(refusal->text);
-        pending->refusal = g_utf8_make_valid(reason, -1);
-        g_array_append_val(publisher->refused, ticket);
+        refusals_add(publisher, ticket, refusal, true);
         return;
     }
+    const struct pending_event *pending = window_item(publisher->window, ticket);
     if (pending->origin.commit_us)
         metric_observe(publisher->latency, MAX(publisher->now_us - pending->origin.commit_us, 0),
                        1);
+    if (publisher->plan.outboxes && publisher->plan.outboxes->count > 1)
+        drop_row(publisher, ticket, pending);
     window_ack(publisher->window, ticket);
+}
+
+bool publisher_open_sink(struct publisher *publisher, struct error *err)
+{
+    static sink_open_fn *const openers[] = {
+        [SINK_KAFKA] = sink_kafka_open, [SINK_HANDLERS] = sink_handlers_open};
+    const struct publisher_plan *plan = &publisher->plan;
+    struct sink_listener listener = {on_done, publisher, plan->on_refusal == REFUSAL_STOPS,
+                                     plan->is_retry};
+    if (publisher->sink)
+        publisher->sink->close(publisher->sink);
+    publisher->sink = openers[publisher->config->relay.sink](publisher->config, listener, err);
+    return publisher->sink != NULL;
+}
+
+static void free_encoder(void *encoder)
+{
+    if (encoder)
+        encoder_free(encoder);
 }
 
 struct publisher *publisher_new(const struct publisher_plan *plan, struct error *err)
 {
+    const struct config *config = plan->outboxes ? plan->outboxes->config : plan->outbox->config;
+    size_t table_count = plan->outboxes ? plan->outboxes->count : 1;
     GUARD(publisher_free) struct publisher *publisher = g_new(struct publisher, 1);
     *publisher = (struct publisher){
         .plan = *plan,
-        .encoder = encoder_new(plan->outbox, err),
+        .config = config,
+        .pace = pace_for(table_count, (size_t)config->relay.buffer_bytes),
+        .encoders = g_ptr_array_new_with_free_func(free_encoder),
         .refused = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+        .refusal_log = plan->on_refusal == REFUSAL_PARKS
+                           ? refusal_log_new(LOG_WARNING, "parked")
+                           : refusal_log_new(LOG_ERROR, "could not publish"),
+        .parking.held = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .published = metric_get(METRIC_COUNTER, "walpost_published_total",
                                 "Events that were acknowledged and settled.", NULL),
         .parked = metric_get(METRIC_COUNTER, "walpost_parked_total",
@@ -39,17 +80,12 @@ struct publisher *publisher_new(const struct publisher_plan *plan, struct error 
                               "acknowledgement.",
                               NULL),
     };
-    if (!publisher->encoder)
+    g_ptr_array_set_size(publisher->encoders, (int)table_count);
+    if (plan->park_limit > 0 &&
+        !parked_count(plan->target.db, plan->target.slot, &publisher->parking.stored, err))
         return NULL;
-    if (!plan->dry_run) {
-        struct sink_listener listener = {on_done, publisher, plan->on_refusal == REFUSAL_STOPS,
-                                         plan->is_retry};
-        publisher->sink = plan->outbox->config->relay.sink == SINK_KAFKA
-                              ? sink_open_kafka(plan->outbox, listener, err)
-                              : sink_open_handlers(plan->outbox, listener, err);
-        if (!publisher->sink)
-            return NULL;
-    }
+    if (!plan->dry_run && !publisher_open_sink(publisher, err))
+        return NULL;
     if (plan->target.db)
         publisher->checkpointer = checkpointer_new(plan->target);
     return g_steal_pointer(&publisher);
@@ -61,8 +97,11 @@ void publisher_free(struct publisher *publisher)
     if (publisher->sink)
         publisher->sink->close(publisher->sink);
     g_clear_pointer(&publisher->window, window_free);
-    g_clear_pointer(&publisher->encoder, encoder_free);
+    g_clear_pointer(&publisher->parking.health, health_retire);
+    refusal_log_free(publisher->refusal_log);
+    g_ptr_array_unref(publisher->encoders);
     g_array_unref(publisher->refused);
+    g_array_unref(publisher->parking.held);
     g_free(publisher->batch.events);
     g_free(publisher);
 }
@@ -72,6 +111,11 @@ struct publish_counts publisher_counts(const struct publisher *publisher)
     return publisher->counts;
 }
 
+bool publisher_is_stale(const struct publisher *publisher)
+{
+    return publisher->is_stale;
+}
+
 struct window *publisher_window(struct publisher *publisher)
 {
     return publisher->window;
@@ -79,67 +123,75 @@ struct window *publisher_window(struct publisher *publisher)
 
 bool publisher_has_room(const struct publisher *publisher)
 {
-    return !publisher->halted && !window_is_full(publisher->window);
+    return !publisher->halted && !publisher->parking.is_waiting &&
+           !window_is_full(publisher->window);
 }
 
-void publisher_offer(struct publisher *publisher, const struct slice *row, struct origin origin,
-                     int64_t tag)
+/* Loading an outbox has shown that it can have an encoder. */
+static enum row_outcome encode(struct publisher *publisher, const struct outbox *outbox,
+                               const struct slice *row, struct origin origin,
+                               enum row_checks checks, struct encoded *out, struct error *err)
+{
+    void **encoder = outbox->rows ? &publisher->encoders->pdata[outbox->index] : NULL;
+    if (encoder && !*encoder)
+        *encoder = encoder_new(outbox, err);
+    if (encoder && *encoder)
+        return encoder_take(*encoder, row, origin, checks, out, err);
+    *out = (struct encoded){.event = {.outbox = outbox, .origin = origin, .row = row}};
+    if (outbox->layout.id >= 0)
+        out->event.id = row[outbox->layout.id];
+    return ROW_BAD;
+}
+
+bool publisher_encode_again(struct publisher *publisher, const struct pending_event *pending,
+                            struct encoded *out)
 {
     const struct publisher_plan *plan = &publisher->plan;
-    struct event event;
-    struct record record;
-    struct error refusal;
-    bool encoded = encoder_encode(publisher->encoder, row, origin, &event, &record, &refusal);
-    if (plan->choose && !plan->choose(plan->context, &event, &record))
+    struct error known;
+    enum row_outcome outcome = encode(publisher, pending->outbox, pending->row, pending->origin,
+                                      ROW_CHECK_NOTHING, out, &known);
+    if (plan->choose && !plan->dry_run)
+        plan->choose(plan->context, &out->event, &out->record);
+    return outcome == ROW_EVENT;
+}
+
+void publisher_send(struct publisher *publisher, uint64_t ticket, const struct encoded *encoded)
+{
+    publisher->under_way++;
+    if (publisher->sink)
+        publisher->sink->send(publisher->sink, ticket, &encoded->event, &encoded->record);
+    else
+        on_done(publisher, ticket, NULL);
+}
+
+void publisher_offer(struct publisher *publisher, const struct offer *offer)
+{
+    const struct publisher_plan *plan = &publisher->plan;
+    struct encoded encoded;
+    struct error why;
+    enum row_outcome outcome = encode(publisher, offer->outbox, offer->row, offer->origin,
+                                      publisher->source->checks, &encoded, &why);
+    if (outcome == ROW_NOT_EVENT)
+        return;
+    if (outcome != ROW_NOT_DUE && plan->choose &&
+        !plan->choose(plan->context, &encoded.event, &encoded.record))
         return;
 
-    struct pending_event *pending = pending_event_new(row, plan->outbox->table->column_count);
-    pending->origin = origin;
-    pending->tag = tag;
+    struct pending_event *pending = pending_event_new(offer->outbox, encoded.event.id, offer->row,
+                                                      offer->outbox->table->column_count);
+    pending->origin = offer->origin;
+    pending->tag = offer->tag;
     uint64_t ticket =
         window_push(publisher->window, pending, 2 * pending->bytes + EVENT_OVERHEAD_BYTES);
     publisher->end_ticket = ticket + 1;
-    if (encoded && publisher->sink)
-        publisher->sink->send(publisher->sink, ticket, &event, &record);
-    else
-        on_done(publisher, ticket, encoded ? NULL : &refusal);
-    if (publisher->refused->len > 0)
-        publisher_judge_refusals(publisher);
-}
-
-static void judge_refusal(struct publisher *publisher, uint64_t ticket)
-{
-    const struct publisher_plan *plan = &publisher->plan;
-    struct pending_event *pending = window_item(publisher->window, ticket);
-    struct event event;
-    struct record record;
-    struct error failure;
-    /* Encoding again finds the topic, which spares every other event a copy of it. */
-    bool encoded G_GNUC_UNUSED = encoder_encode(publisher->encoder, pending->row, pending->origin,
-                                                &event, &record, &failure);
-    if (plan->choose && !plan->dry_run)
-        plan->choose(plan->context, &event, &record);
-    if (record.topic.data)
-        pending->topic = g_utf8_make_valid(record.topic.data, (gssize)record.topic.size);
-    error_set(&failure, ERROR_OPERATOR, "%s event %.200s%s%.250s%s: %s",
-              plan->on_refusal == REFUSAL_PARKS ? "parked" : "could not publish",
-              event.id.data ? event.id.data : "NULL", pending->topic ? " for topic \"" : "",
-              pending->topic ? pending->topic : "", pending->topic ? "\"" : "", pending->refusal);
-    if (plan->on_refusal != REFUSAL_STOPS) {
-        log_failure(plan->on_refusal == REFUSAL_PARKS ? LOG_WARNING : LOG_ERROR, &failure);
+    if (offer->fault || outcome == ROW_BAD) {
+        refusals_add(publisher, ticket, offer->fault ? offer->fault : &why, false);
+    } else if (outcome == ROW_NOT_DUE) {
+        pending->due_us = encoded.due_us;
         window_ack(publisher->window, ticket);
-    } else if (ticket < publisher->end_ticket) {
-        error_hint(&failure, "nothing past it is confirmed; mend the cause, or set "
-                             "relay.on_bad_event = park to go on without it");
-        publisher->halt = failure;
-        publisher->halted = true;
-        publisher->end_ticket = ticket;
+    } else {
+        publisher_send(publisher, ticket, &encoded);
     }
-}
-
-void publisher_judge_refusals(struct publisher *publisher)
-{
-    for (guint i = 0; i < publisher->refused->len; i++)
-        judge_refusal(publisher, g_array_index(publisher->refused, uint64_t, i));
-    g_array_set_size(publisher->refused, 0);
+    if (publisher->refused->len > 0)
+        refusals_judge(publisher);
 }

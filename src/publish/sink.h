@@ -27,8 +27,9 @@ struct sink {
     int fd;
 };
 
-/* Each borrows `outbox`, and through it the configuration. */
-struct sink *sink_open_kafka(const struct outbox *outbox, struct sink_listener listener,
-                             struct error *err);
+/* What else a sink does is in its struct sink_kind (config/relay.h). It borrows `config`. */
+typedef struct sink *sink_open_fn(const struct config *config, struct sink_listener listener,
+                                  struct error *err);
+sink_open_fn sink_kafka_open, sink_handlers_open;
 struct sink *sink_open_handlers(const struct outbox *outbox, struct sink_listener listener,
                                 struct error *err);

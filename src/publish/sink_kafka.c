@@ -28,11 +28,11 @@ static void close_sink(struct sink *sink)
     g_free(sink);
 }
 
-struct sink *sink_open_kafka(const struct outbox *outbox, struct sink_listener listener,
+struct sink *sink_kafka_open(const struct config *config, struct sink_listener listener,
                              struct error *err)
 {
     struct producer *producer = producer_new(
-        outbox->config,
+        config,
         (struct producer_listener){listener.done, listener.context, listener.stops_at_refusal},
         err);
     if (!producer)

@@ -1,7 +1,7 @@
 /* Where the publisher's events come from: a slot, or chunks of rows from a table. */
 #pragma once
 
-#include "outbox/outbox.h"
+#include "outbox/encoder.h"
 #include "publish/pending_event.h"
 #include "replication/window.h"
 
@@ -26,6 +26,10 @@ enum pull {
 
 struct publisher;
 
+/* As source.record, for the owner of a source to supply. */
+typedef bool record_fn(void *context, struct db *db, const struct checkpoint *batch,
+                       struct error *err);
+
 struct source {
     /* Offers a burst of events, for as long as publisher_has_room(). */
     enum pull (*pull)(struct source *source, struct publisher *publisher, struct error *err);
@@ -39,6 +43,7 @@ struct source {
     void (*close)(struct source *source);
     struct position start;
     int fd; /* or -1 */
+    enum row_checks checks;
 };
 
 static inline void source_close(struct source *source)

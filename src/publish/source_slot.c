@@ -6,7 +6,7 @@
 #include "replication/slot.h"
 
 enum {
-    STATUS_MS = 1000,
+    STATUS_MS = 900,
     FAR_BEHIND_US = 2000000,
     PAUSE_EVERY_MS = 5000,
 };
@@ -16,7 +16,8 @@ struct slot_source {
     struct decoding decoding;
     struct db *replication;
     struct stream stream;
-    int64_t epoch;
+    record_fn *record;
+    void *context;
     lsn_t confirmed_lsn;
     int64_t status_ms;
     int64_t silent_since_ms; /* 0 unless the last read found nothing */
@@ -88,15 +89,11 @@ static enum pull pull(struct source *source, struct publisher *publisher, struct
     return pulled;
 }
 
-static bool record(struct source *source, struct db *db, const struct checkpoint *batch,
-                   struct error *err)
+static bool write_record(struct source *source, struct db *db, const struct checkpoint *batch,
+                         struct error *err)
 {
     const struct slot_source *self = (struct slot_source *)source;
-    const struct position *at = &batch->position;
-    return db_exec(db, err, "SELECT walpost.advance($1, $2, $3, $4, $5, $6)",
-                   self->decoding.plan.slot, number_text(self->epoch).text,
-                   lsn_text(at->done_lsn).text, lsn_text(at->commit_lsn).text,
-                   number_text((int64_t)at->ordinal).text, time_text(at->time_us).text);
+    return self->record(self->context, db, batch, err);
 }
 
 static bool send_status(struct slot_source *self)
@@ -138,8 +135,13 @@ struct source *source_slot_open(struct db *replication, struct db *db, const str
 {
     struct slot_source *self = g_new(struct slot_source, 1);
     *self = (struct slot_source){
-        .source =
-            {pull, NULL, confirm, close_source, {plan->start_lsn}, PQsocket(replication->conn)},
+        .source = {pull,
+                   NULL,
+                   confirm,
+                   close_source,
+                   {plan->start_lsn},
+                   PQsocket(replication->conn),
+                   ROW_CHECK_ALL},
         .replication = replication,
         .stream = {replication->conn},
     };
@@ -157,12 +159,14 @@ struct source *source_slot_open(struct db *replication, struct db *db, const str
     return NULL;
 }
 
-void source_slot_resume(struct source *source, struct position start, int64_t epoch)
+void source_slot_resume(struct source *source, struct position start, record_fn *record,
+                        void *context)
 {
     struct slot_source *self = (struct slot_source *)source;
     source->start = start;
-    source->record = record;
-    self->epoch = epoch;
+    source->record = write_record;
+    self->record = record;
+    self->context = context;
     self->confirmed_lsn = start.done_lsn;
     self->pause_due_ms = clock_ms() + PAUSE_EVERY_MS / 5;
 }

@@ -8,12 +8,13 @@
 struct source *source_slot_open(struct db *replication, struct db *db, const struct slot_plan *plan,
                                 struct error *err);
 
-/* Makes it the relay's own stream, which resumes after `start` and records each position in
- * walpost.relay for as long as `epoch` is the one there. While it runs far behind, it ends every
- * few seconds between two transactions, and can then be run again. */
-void source_slot_resume(struct source *source, struct position start, int64_t epoch);
+/* Makes it the relay's own stream, which resumes after `start` and has `record` write down each
+ * position, as source.record does. While it runs far behind, it ends every few seconds between two
+ * transactions, and can then be run again. */
+void source_slot_resume(struct source *source, struct position start, record_fn *record,
+                        void *context);
 
-/* Keeps the stream alive, also while nothing is pulled. Call it about twice a second. */
+/* Keeps the stream alive, also while nothing is pulled. Call it about once a second. */
 MUST_CHECK bool source_slot_tend(struct source *source, struct error *err);
 
 struct decoding *source_slot_decoding(struct source *source);

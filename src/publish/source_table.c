@@ -1,12 +1,16 @@
 #include "publish/source_table.h"
 
 #include "base/progress.h"
+#include "publish/chunks.h"
+#include "publish/encoding.h"
 #include "publish/publisher.h"
 
 struct table_source {
     struct source source;
     struct table_plan plan;
+    const struct outbox *outbox; /* of the chunk being read */
     char *rows_query;
+    struct encoding *encoding;
     struct db *db;
     lsn_t chunk;
     PGresult *rows; /* of that chunk; NULL between chunks */
@@ -18,11 +22,33 @@ struct table_source {
     int64_t read;
 };
 
+static void turn_to(struct table_source *self, const struct outbox *outbox, const char *rows)
+{
+    self->outbox = outbox;
+    g_free(self->rows_query);
+    self->rows_query = charset_encode(encoding_charset(self->encoding), rows);
+    self->row = g_renew(struct slice, self->row, outbox->table->column_count);
+}
+
+static bool turn_to_table(struct table_source *self, Oid oid, struct error *err)
+{
+    const struct outbox *outbox = outboxes_by_oid(self->plan.outboxes, oid);
+    if (!outbox)
+        return FAIL(err, ERROR_TRANSIENT, "the table with OID %u is no outbox", oid);
+    if (outbox != self->outbox) {
+        g_autofree char *rows = chunks_rows_query(outbox);
+        turn_to(self, outbox, rows);
+    }
+    return true;
+}
+
 static enum pull next_chunk(struct table_source *self, struct window *window, struct error *err)
 {
     g_autoptr(PGresult) chunk = db_query(self->db, err, "FETCH chunks");
     if (!chunk || PQntuples(chunk) == 0)
         return chunk ? PULL_END : PULL_FAILED;
+    if (self->plan.outboxes && !turn_to_table(self, (Oid)db_number(chunk, 0, 3), err))
+        return PULL_FAILED;
     self->rows = db_query(self->db, err, self->rows_query, db_text(chunk, 0, 1));
     if (!self->rows)
         return PULL_FAILED;
@@ -36,7 +62,7 @@ static enum pull next_chunk(struct table_source *self, struct window *window, st
 
 static void offer_row(struct table_source *self, struct publisher *publisher)
 {
-    int columns = self->plan.outbox->table->column_count;
+    int columns = self->outbox->table->column_count;
     int at = self->next_row++;
     for (int64_t place = db_number(self->rows, at, columns); self->place < place; self->place++)
         self->is_new = window_count(publisher_window(publisher));
@@ -45,8 +71,17 @@ static void offer_row(struct table_source *self, struct publisher *publisher)
         return;
     for (int i = 0; i < columns; i++)
         self->row[i] = db_slice(self->rows, at, i);
-    struct origin origin = {.commit_lsn = db_lsn(self->rows, at, columns + 2)};
-    publisher_offer(publisher, self->row, origin, db_number(self->rows, at, columns + 1));
+    struct offer offer = {self->outbox,
+                          self->row,
+                          {.commit_lsn = db_lsn(self->rows, at, columns + 2)},
+                          db_number(self->rows, at, columns + 1)};
+    struct error fault;
+    int bad = encoding_convert(self->encoding, &offer.row, (size_t)columns);
+    if (bad >= 0) {
+        encoding_explain(self->encoding, outbox_column(self->outbox, bad)->name, &fault);
+        offer.fault = &fault;
+    }
+    publisher_offer(publisher, &offer);
 }
 
 static enum pull pull(struct source *source, struct publisher *publisher, struct error *err)
@@ -82,6 +117,7 @@ static void close_source(struct source *source)
     progress_end(&self->progress);
     g_clear_pointer(&self->db, db_close);
     PQclear(self->rows);
+    g_clear_pointer(&self->encoding, encoding_free);
     g_free(self->rows_query);
     g_free(self->row);
     g_free(self);
@@ -92,11 +128,11 @@ struct source *source_table_open(const struct table_plan *plan, bool (*keep_wait
 {
     struct table_source *self = g_new(struct table_source, 1);
     *self = (struct table_source){
-        .source = {pull, plan->record ? record : NULL, NULL, close_source, plan->start, -1},
+        .source = {pull, plan->record ? record : NULL, NULL, close_source, plan->start, -1,
+                   plan->checks},
         .plan = *plan,
-        .rows_query = g_strdup(plan->rows),
-        .db = db_open(plan->outbox->config, DB_DIRECT, err),
-        .row = g_new(struct slice, plan->outbox->table->column_count),
+        .db =
+            db_open(plan->outboxes ? plan->outboxes->config : plan->outbox->config, DB_DIRECT, err),
         .progress = {.what = plan->what},
     };
     GUARD(source_close) struct source *source = &self->source;
@@ -109,12 +145,15 @@ struct source *source_table_open(const struct table_plan *plan, bool (*keep_wait
     g_autofree char *declare =
         g_strdup_printf("SET statement_timeout = 0; SET jit = off;"
                         "DECLARE chunks NO SCROLL CURSOR WITH HOLD FOR SELECT chunk, ids,"
-                        " sum(cardinality(ids)) OVER () FROM (%s) c ORDER BY chunk",
-                        plan->chunks);
-    if (!db_exec(self->db, err, declare)) {
+                        " sum(cardinality(ids)) OVER ()%s FROM (%s) c ORDER BY chunk",
+                        plan->outboxes ? ", table_oid" : "", plan->chunks);
+    if (!db_exec(self->db, err, declare) || !encoding_load(self->db, &self->encoding, err) ||
+        !encoding_attach(self->encoding, self->db, err)) {
         error_prefix(err, "%s", plan->what);
         return NULL;
     }
+    if (!plan->outboxes)
+        turn_to(self, plan->outbox, plan->rows);
     self->db->timeout_ms = 120000;
     return g_steal_pointer(&source);
 }

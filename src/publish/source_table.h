@@ -3,6 +3,7 @@
  * `done_lsn` the number after the last chunk that is finished. */
 #pragma once
 
+#include "outbox/outboxes.h"
 #include "publish/source.h"
 
 struct table_plan {
@@ -13,9 +14,12 @@ struct table_plan {
      * $1, the pending's tag, and the commit LSN or NULL. Ids may have no row. */
     const char *rows;
     struct position start;
-    /* As source.record, with `context` for the source. May be NULL. */
-    bool (*record)(void *context, struct db *db, const struct checkpoint *batch, struct error *err);
+    record_fn *record; /* may be NULL */
     void *context;
+    enum row_checks checks;
+    /* In place of `outbox` and `rows`, for chunks of several tables: `chunks` then has a column
+     * table_oid, and the rows are those of chunks_rows_query(). */
+    const struct outboxes *outboxes;
 };
 
 /* Lists the chunks now, on a connection of its own. */

@@ -68,20 +68,34 @@ static bool check_slot(const struct state *state, const struct history *history,
 
 bool continuity_check(const struct state *state, const struct history *history, struct error *err)
 {
-    bool whole = check_history(state, history, err) && check_slot(state, history, err) &&
-                 (!*state->drift || FAIL(err, ERROR_GAP, "%s", state->drift));
-    return whole || continuity_explain(state->position.done_lsn, err);
+    if (!check_history(state, history, err) || !check_slot(state, history, err))
+        return continuity_explain(state->position.done_lsn, err);
+    if (!*state->drift)
+        return true;
+    error_set(err, ERROR_GAP, "%s", state->drift);
+    return continuity_explain(state->position.done_lsn, err);
 }
 
-bool continuity_check_config(const struct state *state, const struct outbox *outbox,
-                             struct error *err)
+static bool names_only_table(const struct state *state, const struct outboxes *outboxes)
 {
-    const struct relay_config *relay = &outbox->config->relay;
-    const struct table *table = outbox->table;
-    if (state->outbox_oid != table->oid && strcmp(state->outbox, table->sql_name) != 0) {
+    for (guint i = 0; i < outboxes->left_out->len; i++) {
+        if (((const struct left_out *)outboxes->left_out->pdata[i])->oid == state->outbox_oid)
+            return true;
+    }
+    return outboxes_by_oid(outboxes, state->outbox_oid) ||
+           outboxes_by_name(outboxes, state->outbox);
+}
+
+bool continuity_check_outboxes(const struct state *state, const struct outboxes *outboxes,
+                               struct error *err)
+{
+    const struct relay_config *relay = &outboxes->config->relay;
+    if (!state->has_many && !names_only_table(state, outboxes)) {
         error_set(err, ERROR_CONFIG, "slot \"%s\" serves table %s, not %s", state->name,
-                  state->outbox, table->sql_name);
-        return FAIL_HINT(err, "give each table a relay.slot and relay.publication of its own");
+                  state->outbox,
+                  outboxes->is_many ? outboxes->config->outbox.table : outboxes->items[0]->name);
+        return FAIL_HINT(err, "list both in outbox.table, or give each a relay.slot and "
+                              "relay.publication of its own");
     }
     const char *plugin = relay->plugin == PLUGIN_WAL2JSON ? "wal2json" : "pgoutput";
     if (relay->plugin != PLUGIN_AUTO && strcmp(plugin, state->plugin) != 0) {
@@ -95,4 +109,14 @@ bool continuity_check_config(const struct state *state, const struct outbox *out
         return true;
     }
     return FAIL_HINT(err, "to change it, stop the relay and run `walpost drop` and `walpost init`");
+}
+
+bool continuity_check_config(const struct state *state, const struct outbox *outbox,
+                             struct error *err)
+{
+    struct db *db = db_open(outbox->config, DB_POOLED, err);
+    GUARD(outboxes_free)
+    struct outboxes *outboxes = db ? outboxes_load(db, outbox->config, err) : NULL;
+    g_clear_pointer(&db, db_close);
+    return outboxes && continuity_check_outboxes(state, outboxes, err);
 }

@@ -1,7 +1,7 @@
 /* Whether the slot can be shown to hold every event that the relay has not settled. */
 #pragma once
 
-#include "outbox/outbox.h"
+#include "outbox/outboxes.h"
 #include "relay/state.h"
 
 /* Which cluster a server belongs to, and which branch of that cluster's history it is on. */
@@ -25,6 +25,9 @@ bool continuity_is_overtaken(const struct state *state);
 bool continuity_explain(lsn_t done_lsn, struct error *err);
 
 /* Fails with ERROR_CONFIG where the slot was set up for another table, plugin or publication than
- * the configuration names. */
+ * the configuration names. A slot that has one table may be given more beside it. No I/O. */
+MUST_CHECK bool continuity_check_outboxes(const struct state *state,
+                                          const struct outboxes *outboxes, struct error *err);
+/* About to go. */
 MUST_CHECK bool continuity_check_config(const struct state *state, const struct outbox *outbox,
                                         struct error *err);

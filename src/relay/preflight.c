@@ -103,9 +103,11 @@ bool preflight_wal2json(struct db *replication, struct error *err)
         return false;
     bool offered = db_exec(replication, err, create) ? db_exec(replication, err, drop)
                                                      : strcmp(err->sqlstate, "55P03") == 0;
-    if (!db_exec(replication, err, "RESET lock_timeout"))
+    if (!db_exec(replication, err, "SET lock_timeout = 0"))
         return false;
-    return offered || preflight_explain_wal2json(replication, false, err);
+    if (!offered)
+        return preflight_explain_wal2json(replication, false, err);
+    return true;
 }
 
 bool preflight_table(struct db *db, const struct table *table, const char *plugin,
@@ -137,74 +139,4 @@ bool preflight_table(struct db *db, const struct table *table, const char *plugi
               table->partitioned ? "it is partitioned, and new partitions would be missed"
                                  : "the database's encoding is not UTF8");
     return FAIL_HINT(err, "set relay.plugin = pgoutput");
-}
-
-bool preflight_publication(struct db *db, const struct table *table, const char *name,
-                           struct error *err)
-{
-    g_autofree char *sql_name = sql_identifier(name);
-    g_autoptr(PGresult) facts = db_query(
-        db, err,
-        "SELECT p.pubinsert, p.pubviaroot, t.pubname IS NOT NULL, EXISTS ("
-        "  SELECT FROM pg_publication_rel r WHERE prpubid = p.oid AND prrelid = $4::regclass"
-        "  AND coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL)"
-        " FROM pg_publication p LEFT JOIN pg_publication_tables t"
-        " ON (t.pubname, t.schemaname, t.tablename) = (p.pubname, $2, $3) WHERE p.pubname = $1",
-        name, table->schema, table->name, table->sql_name);
-    if (!facts)
-        return false;
-    if (PQntuples(facts) == 0) {
-        error_set(err, ERROR_OPERATOR, "publication %s does not exist", sql_name);
-        return FAIL_HINT(err, "run `walpost init`");
-    }
-    if (!db_bool(facts, 0, 0)) {
-        error_set(err, ERROR_OPERATOR, "publication %s leaves inserts out", sql_name);
-        return FAIL_HINT(err, "run `ALTER PUBLICATION %s SET (publish = 'insert')`", sql_name);
-    }
-    if (table->partitioned && !db_bool(facts, 0, 1)) {
-        error_set(err, ERROR_OPERATOR, "publication %s names partitions instead of %s", sql_name,
-                  table->sql_name);
-        return FAIL_HINT(err, "run `ALTER PUBLICATION %s SET (publish_via_partition_root = true)`",
-                         sql_name);
-    }
-    if (!db_bool(facts, 0, 2)) {
-        error_set(err, ERROR_OPERATOR, "table %s is not in publication %s", table->sql_name,
-                  sql_name);
-        return FAIL_HINT(err, "run `ALTER PUBLICATION %s ADD TABLE %s`", sql_name, table->sql_name);
-    }
-    if (!db_bool(facts, 0, 3))
-        return true;
-    error_set(err, ERROR_OPERATOR, "publication %s filters the rows or columns of %s", sql_name,
-              table->sql_name);
-    return FAIL_HINT(err,
-                     "run `ALTER PUBLICATION %1$s DROP TABLE %2$s; ALTER PUBLICATION %1$s ADD "
-                     "TABLE %2$s`",
-                     sql_name, table->sql_name);
-}
-
-bool preflight_privileges(struct db *db, const struct outbox *outbox, struct error *err)
-{
-    const char *table = outbox->table->sql_name;
-    bool marks = outbox->after_publish == AFTER_MARK || outbox->config->outbox.status_failed;
-    g_autoptr(PGresult) facts =
-        db_query(db, err,
-                 "SELECT quote_ident(current_user), row_security_active($1::text), concat_ws(', ',"
-                 " CASE WHEN NOT has_table_privilege($1, 'SELECT') THEN 'SELECT' END,"
-                 " CASE WHEN NOT has_column_privilege($1, $2::text, 'UPDATE') THEN 'UPDATE' END,"
-                 " CASE WHEN $3 AND NOT has_table_privilege($1, 'DELETE') THEN 'DELETE' END)",
-                 table, marks ? outbox_column(outbox, outbox->status)->name : NULL,
-                 outbox->after_publish == AFTER_DELETE ? "true" : "false");
-    if (!facts)
-        return false;
-    const char *role = db_text(facts, 0, 0);
-    const char *lacking = db_text(facts, 0, 2);
-    if (*lacking) {
-        error_set(err, ERROR_OPERATOR, "role %s lacks %s on %s", role, lacking, table);
-        return FAIL_HINT(err, "run `GRANT %s ON %s TO %s`", lacking, table, role);
-    }
-    if (!db_bool(facts, 0, 1))
-        return true;
-    error_set(err, ERROR_OPERATOR, "row-level security may hide rows of %s from role %s", table,
-              role);
-    return FAIL_HINT(err, "run `ALTER ROLE %s BYPASSRLS`", role);
 }

@@ -5,7 +5,11 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "db/sql.h"
-#include "publish/chunks.h"
+#include "publish/marks.h"
+#include "relay/admission.h"
+#include "relay/backlog.h"
+#include "relay/features.h"
+#include "relay/joining.h"
 #include "relay/preflight.h"
 #include "relay/replay_slot.h"
 
@@ -19,6 +23,8 @@ const char *backfill_name(enum backfill rows)
 struct patience {
     const char *reason;
     int64_t tell_ms;
+    struct db *db;
+    struct db usual;
 };
 
 static bool keep_waiting(void *pointer)
@@ -32,18 +38,28 @@ static bool keep_waiting(void *pointer)
     return !stop_requested();
 }
 
+static void patience_begin(struct patience *patience, struct db *db, const char *reason)
+{
+    *patience = (struct patience){reason, clock_ms() + 3000, db, *db};
+    db->timeout_ms = 0;
+    db->keep_waiting = keep_waiting;
+    db->context = patience;
+}
+
+static void patience_end(const struct patience *patience)
+{
+    patience->db->timeout_ms = patience->usual.timeout_ms;
+    patience->db->keep_waiting = patience->usual.keep_waiting;
+    patience->db->context = patience->usual.context;
+}
+
 static PGresult *query_patiently(struct db *db, const char *sql, const char *reason,
                                  struct error *err)
 {
-    struct db usual = *db;
-    struct patience patience = {reason, clock_ms() + 3000};
-    db->timeout_ms = 0;
-    db->keep_waiting = keep_waiting;
-    db->context = &patience;
+    struct patience patience;
+    patience_begin(&patience, db, reason);
     PGresult *result = db_query(db, err, sql);
-    db->timeout_ms = usual.timeout_ms;
-    db->keep_waiting = usual.keep_waiting;
-    db->context = usual.context;
+    patience_end(&patience);
     return result;
 }
 
@@ -64,59 +80,60 @@ bool provision_record(struct session *session, const char *plugin, const char *p
                       enum backfill owed, bool adopted, struct error *err)
 {
     struct db *db = session->db;
-    return db_begin(db, err) &&
-           db_exec(db, err, "SELECT walpost.enlist($1, $2, $3, $4, $5, $6, $7, $8)",
-                   session->names.slot, session->outbox->table->sql_name, plugin, publication,
-                   backfill_name(owed), adopted ? "true" : "false", session->history.system_id,
-                   number_text(session->history.timeline).text) &&
+    const struct outboxes *outboxes = session->outboxes;
+    struct new_state state = {
+        .name = session->names.slot,
+        .outbox = outboxes->is_many ? NULL : outboxes->items[0]->name,
+        .patterns = outboxes->is_many ? session->config->outbox.table : NULL,
+        .plugin = plugin,
+        .publication = publication,
+        .owed = backfill_name(owed),
+        .adopted = adopted,
+        .system_id = session->history.system_id,
+        .timeline = session->history.timeline,
+    };
+    return db_begin(db, err) && state_start_anew(db, &state, err) &&
+           joining_start_anew(session, db, err) && features_record(db, state.name, outboxes, err) &&
            db_commit(db, err) && session_reread(session, err);
 }
 
 char *provision_list_sql(const struct outbox *outbox, const char *slot, enum backfill rows)
 {
-    g_autofree char *condition =
-        g_strdup_printf("%s AND NOT EXISTS (SELECT FROM walpost.parked p WHERE p.slot = '%s'"
-                        " AND p.event_id = o.%s::text)",
-                        rows == BACKFILL_ALL    ? "true"
-                        : rows == BACKFILL_NONE ? "false"
-                                                : outbox->is_pending,
-                        slot, outbox_column(outbox, outbox->layout.id)->sql_name);
-    g_autofree char *chunks = chunks_of_outbox(outbox, condition);
-    return g_strdup_printf(
-        "WITH listed AS (INSERT INTO walpost.backlog (slot, chunk, size, ids)\n"
-        "  SELECT '%1$s', chunk + (SELECT coalesce(max(chunk), 0) FROM walpost.backlog"
-        " WHERE slot = '%1$s'), cardinality(ids), ids\n  FROM (%2$s) chunks\n"
-        "  WHERE EXISTS (SELECT FROM walpost.relay WHERE slot = '%1$s' AND owed IS NOT NULL)"
-        " RETURNING size)\n"
-        "SELECT sum(size) AS older_rows FROM listed",
-        slot, chunks);
+    g_autofree char *is_wanted = backlog_condition(outbox, slot, rows);
+    g_autofree char *is_owed = state_owes_condition(slot);
+    g_autofree char *condition = g_strdup_printf("%s\n  AND %s", is_wanted, is_owed);
+    return backlog_list_sql(outbox, slot, condition, false);
 }
 
-static bool list_rows(struct session *session, enum backfill rows, int64_t *listed,
-                      struct error *err)
+static bool list_rows(struct session *session, enum backfill rows, bool only_marked,
+                      int64_t *listed, struct error *err)
 {
-    g_autofree char *sql = provision_list_sql(session->outbox, session->names.slot, rows);
-    g_autoptr(PGresult) result =
-        query_patiently(session->db, sql, "listing the rows that are older than the slot", err);
-    if (!result)
-        return FAIL_PREFIX(err, "could not list the rows of %s", session->outbox->table->sql_name);
-    *listed = db_number(result, 0, 0);
-    return true;
+    const struct outboxes *outboxes = session->outboxes;
+    const char *slot = session->names.slot;
+    struct patience patience;
+    patience_begin(&patience, session->db, "listing the rows that are older than the slot");
+    bool ok = db_exec(session->db, err, "SET LOCAL jit = off");
+    for (size_t i = 0; ok && rows != BACKFILL_NONE && i < outboxes->count; i++) {
+        if (only_marked && outboxes->items[i]->after_publish == AFTER_KEEP)
+            continue;
+        g_autofree char *condition = backlog_condition(outboxes->items[i], slot, rows);
+        ok = backlog_list(session->db, slot, outboxes, outboxes->items[i], condition, listed, err);
+    }
+    patience_end(&patience);
+    return ok;
 }
 
 bool provision_list(struct session *session, enum backfill rows, struct error *err)
 {
     int64_t listed = 0;
-    const char *owe = "UPDATE walpost.relay SET owed = $2 WHERE slot = $1";
     return db_exec(session->db, err, "BEGIN") &&
-           db_exec(session->db, err, owe, session->names.slot, backfill_name(rows)) &&
-           list_rows(session, rows, &listed, err) &&
-           db_exec(session->db, err, owe, session->names.slot, NULL) && db_commit(session->db, err);
+           list_rows(session, rows, rows == BACKFILL_PENDING, &listed, err) &&
+           db_commit(session->db, err);
 }
 
 /* `snapshot` may be NULL. */
-static bool pay_debt(struct session *session, const char *snapshot, int64_t *listed,
-                     struct error *err)
+static bool list_owed_rows(struct session *session, const char *snapshot, int64_t *listed,
+                           struct error *err)
 {
     enum backfill rows = BACKFILL_PENDING;
     while (rows < BACKFILL_NONE && strcmp(backfill_name(rows), session->state.owed) != 0)
@@ -125,10 +142,8 @@ static bool pay_debt(struct session *session, const char *snapshot, int64_t *lis
     g_autofree char *begin =
         g_strconcat("BEGIN ISOLATION LEVEL REPEATABLE READ;",
                     snapshot ? "SET TRANSACTION SNAPSHOT " : NULL, literal, NULL);
-    bool ok = db_exec(session->db, err, begin) &&
-              db_exec(session->db, err, "SET LOCAL jit = off") &&
-              list_rows(session, rows, listed, err) &&
-              db_exec(session->db, err, "SELECT walpost.listed($1)", session->names.slot) &&
+    bool ok = db_exec(session->db, err, begin) && list_rows(session, rows, false, listed, err) &&
+              state_set_listed(session->db, session->names.slot, err) &&
               db_commit(session->db, err);
     if (!ok)
         db_rollback(session->db);
@@ -148,7 +163,7 @@ bool provision_slot(struct session *session, int64_t *listed, struct error *err)
             return FAIL_PREFIX(err, "could not make slot \"%s\"", state->name);
     }
     struct error later;
-    if (!pay_debt(session, made ? db_text(made, 0, 2) : NULL, listed, err)) {
+    if (!list_owed_rows(session, made ? db_text(made, 0, 2) : NULL, listed, err)) {
         if (made && !state_drop_slot(session->db, state->name, &later))
             log_failure(LOG_WARNING, &later);
         return false;
@@ -161,12 +176,18 @@ bool provision_slot(struct session *session, int64_t *listed, struct error *err)
 bool provision_heal(struct session *session, enum backfill rows, struct error *err)
 {
     struct state old = session->state;
-    const struct table *table = session->outbox->table;
+    struct outboxes *outboxes = session->outboxes;
     const char *publication = *old.publication ? old.publication : NULL;
     int64_t listed = 0;
     struct slot replay_slot;
-    if (!preflight_table(session->db, table, old.plugin, err) ||
-        (publication && !preflight_publication(session->db, table, publication, err)) ||
+    /* A new slot would be just as blind to a table that the publication does not pass on. Of many,
+     * such a table has been left out already. */
+    if (publication && !admission_check_publication(session->db, publication, err))
+        return false;
+    if (!outboxes->is_many &&
+        !admission_run(session->db, outboxes, (struct admission){0, old.plugin, publication}, err))
+        return false;
+    if (!marks_apply_deferred(session->db, old.name, outboxes, err) ||
         !preflight_free_slots(session->db, !old.slot.exists, err) ||
         !state_drop_slot(session->db, old.name, err) ||
         !provision_record(session, old.plugin, publication, rows, false, err) ||
@@ -178,7 +199,7 @@ bool provision_heal(struct session *session, enum backfill rows, struct error *e
     lsn_t to = session->state.position.done_lsn;
     log_warning("made slot \"%s\" anew after a gap from %s to %s; publishing %s rows of %s: %s",
                 old.name, lsn_text(from).text, lsn_text(to).text, backfill_name(rows),
-                table->sql_name, number_text(listed).text);
+                session->state.outbox, number_text(listed).text);
     if (replay_slot_reaches(session->config, &replay_slot, from, to) &&
         from >= session->state.blind_before)
         log_warning("rows deleted since are gone, unless `walpost replay --from %s --to %s` is run "

@@ -1,9 +1,9 @@
 /* Makes a relay's slot, and lists the rows that are older than it.
  *
  * The order makes each step safe to interrupt: record that a listing is owed; make the slot; list
- * under the slot's snapshot and clear the debt, in one transaction. Whoever finds a debt finishes
- * the work. If the slot exists by then its snapshot is gone, so the rows are listed as they are
- * now, and some may be published twice. */
+ * under the slot's snapshot and record that it is done, in one transaction. Whoever finds a listing
+ * owed finishes the work. If the slot exists by then its snapshot is gone, so the rows are listed
+ * as they are now, and some may be published twice. */
 #pragma once
 
 #include "relay/session.h"
@@ -24,7 +24,7 @@ MUST_CHECK bool provision_slot(struct session *session, int64_t *listed, struct 
 /* Replaces the slot after a gap, and logs what may be lost. */
 MUST_CHECK bool provision_heal(struct session *session, enum backfill rows, struct error *err);
 
-/* Adds rows to the backlog of a sound slot. */
+/* Adds rows to the backlog of a sound slot. Rows that are kept unmarked do not count as pending. */
 MUST_CHECK bool provision_list(struct session *session, enum backfill rows, struct error *err);
 
 /* The statement that lists `rows` for the slot if its record owes a listing, as a new string. */

@@ -3,29 +3,41 @@
 
 #include "base/stop.h"
 #include "base/text.h"
-#include "outbox/encoder.h"
+#include "relay/admission.h"
+#include "relay/joining.h"
 #include "relay/preflight.h"
 #include "relay/provision.h"
 #include "relay/streaming.h"
 
 enum {
+    RESTART_PAUSE_MS = 20,
     STANDBY_POLL_MS = 400,
     POLLS_A_CHECK = 5, /* of the record, which costs more than a look at the slot */
 };
 
-static bool check_setup(struct session *session, struct error *err)
+static bool check_setup(const struct relay_job *job, struct session *session, struct error *err)
 {
-    if (!session_load(session, err))
+    const struct state *state = &session->state;
+    if (!session_load_watched(session, err))
         return false;
-    GUARD(encoder_free) struct encoder *encoder = encoder_new(session->outbox, err);
-    return encoder && session_connect(session, err) && preflight_asynchronous(session->db, err) &&
-           preflight_privileges(session->db, session->outbox, err);
+    struct outboxes *outboxes = session->outboxes;
+    if (!admission_check_encoders(outboxes, err))
+        return false;
+    /* What has become of an only table's publication shows in its fingerprint, as a gap. */
+    struct admission admission = {
+        OUTBOX_CHECK_ROLE, state->plugin,
+        outboxes->is_many && *state->publication ? state->publication : NULL, job->logged};
+    if (!session_connect(session, err) || !preflight_asynchronous(session->db, err) ||
+        !admission_run(session->db, outboxes, admission, err))
+        return false;
+    session->outbox = outboxes->count > 0 ? outboxes->items[0] : NULL;
+    return true;
 }
 
 static bool is_past_the_end(const struct relay_job *job, const struct state *state)
 {
-    return !job->recovering && job->until_lsn && state->slot.confirmed_lsn > job->until_lsn &&
-           state->position.done_lsn > job->until_lsn;
+    return !job->recovering && !job->starts_again && job->until_lsn &&
+           state->slot.confirmed_lsn > job->until_lsn && state->position.done_lsn > job->until_lsn;
 }
 
 /* Returns when the slot is free, the holder has done this job's work, or a stop is requested. */
@@ -42,6 +54,7 @@ static bool stand_by(struct relay_job *job, struct session *session, struct heal
             return FAIL_HINT(err, "stop the relays first");
         }
         if (!job->recovering && polls == 2) {
+            job->starts_again = false;
             log_info("standby: slot \"%s\" is in use by process %d; waiting to take over",
                      state->name, state->slot.holder);
             health_standby(health);
@@ -70,7 +83,7 @@ static bool mend(struct relay_job *job, struct session *session, struct error *e
     int64_t listed = 0;
     bool whole = continuity_check(&session->state, &session->history, err);
     if (whole && !job->gap_seen)
-        return !*session->state.owed || provision_slot(session, &listed, err);
+        return *session->state.owed ? provision_slot(session, &listed, err) : true;
     if (!job->heals)
         return false;
     if (!whole)
@@ -88,9 +101,11 @@ static bool prepare_slot(struct relay_job *job, struct session *session, struct 
     if (!*session->state.owed && !job->gap_seen &&
         continuity_check(&session->state, &session->history, err))
         return true;
-    return provision_lock(session, err) && session_reread(session, err) &&
-           (session->state.slot.holder || mend(job, session, err)) &&
-           provision_unlock(session, err);
+    if (!provision_lock(session, err) || !session_reread(session, err))
+        return false;
+    if (!session->state.slot.holder && !mend(job, session, err))
+        return false;
+    return provision_unlock(session, err);
 }
 
 /* The stream's own complaint about a gap, such as a missing publication, says less than this. */
@@ -132,7 +147,7 @@ static bool fix_end(struct relay_job *job, struct session *session, struct error
 static bool take_slot(struct relay_job *job, struct session *session, struct health *health,
                       bool *done, struct error *err)
 {
-    if (!check_setup(session, err) || (job->until_now && !fix_end(job, session, err)) ||
+    if (!check_setup(job, session, err) || (job->until_now && !fix_end(job, session, err)) ||
         (!session->state.slot.holder && !prepare_slot(job, session, err)))
         return false;
     if (session->state.slot.holder) {
@@ -146,6 +161,9 @@ static bool take_slot(struct relay_job *job, struct session *session, struct hea
     job->starts_again = false;
     if (streaming_run(job, session, health, err)) {
         *done = !job->starts_again;
+        /* The server takes a moment to free the slot, and to make a new table's commit visible. */
+        if (!*done)
+            stop_sleep_ms(RESTART_PAUSE_MS);
         return true;
     }
     if (err->kind == ERROR_GAP || err->kind == ERROR_OPERATOR)
@@ -153,15 +171,27 @@ static bool take_slot(struct relay_job *job, struct session *session, struct hea
     return false;
 }
 
+/* One of many tables may be dropped at any moment, and the next session does without it. */
+static bool has_lost_a_table(const struct session *session, const struct error *err)
+{
+    return session->outboxes && session->outboxes->is_many && err->kind == ERROR_OPERATOR &&
+           (strcmp(err->sqlstate, "42P01") == 0 || strcmp(err->sqlstate, "3F000") == 0);
+}
+
 bool relay_session(void *pointer, struct health *health, struct error *err)
 {
     struct relay_job *job = pointer;
     bool ok = true;
+    g_autoptr(GHashTable) logged = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    job->logged = logged;
     /* A standby looks at everything afresh before it takes over. */
     for (bool done = false; ok && !done;) {
         GUARD(session_close) struct session *session = session_open(job->config, err);
         ok = session && take_slot(job, session, health, &done, err);
+        if (!ok && session && has_lost_a_table(session, err))
+            err->kind = ERROR_TRANSIENT;
     }
+    job->logged = NULL;
     if (!ok && (err->kind == ERROR_GAP || err->kind == ERROR_OPERATOR))
         remember_drift(job->config);
     /* The next session heals it. */
@@ -181,12 +211,15 @@ static bool recover_once(struct relay_job *job, struct error *err)
     return FAIL_HINT(err, "run `walpost recover` again");
 }
 
-static bool rows_have_a_status(const struct config *config, bool *has, struct error *err)
+static bool rows_have_a_status(const struct config *config, bool *pending_means_unsent,
+                               struct error *err)
 {
     GUARD(session_close) struct session *session = session_open(config, err);
     if (!session || !session_load(session, err))
         return false;
-    *has = session->outbox->after_publish != AFTER_KEEP;
+    const struct outboxes *outboxes = session->outboxes;
+    for (size_t i = 0; i < outboxes->count; i++)
+        *pending_means_unsent |= outboxes->items[i]->after_publish != AFTER_KEEP;
     return true;
 }
 
@@ -204,7 +237,10 @@ bool relay_recover(const struct config *config, enum backfill rows, struct error
         if (job.relists && !recover_once(&job, err))
             return false;
     }
-    log_info("recovered: published %s events and parked %s", number_text(job.published).text,
+    GUARD(session_close) struct session *session = session_open(config, err);
+    if (!session || !joining_accept_losses(session->db, session->names.slot, err))
+        return false;
+    log_info("recovered: published %s and parked %s", count_text(job.published, "event").text,
              number_text(job.parked).text);
     return true;
 }

@@ -3,11 +3,10 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/text.h"
-#include "publish/chunks.h"
-#include "publish/publisher.h"
 #include "publish/source_catch_up.h"
-#include "publish/source_table.h"
+#include "relay/backlog.h"
 #include "relay/preflight.h"
+#include "relay/takeover.h"
 #include "relay/watchdog.h"
 
 enum {
@@ -19,10 +18,11 @@ struct streaming {
     struct relay_job *job;
     struct session *session;
     struct health *health;
-    struct db *db; /* the target's */
+    struct db *db; /* the checkpoints' */
     struct source *stream, *backlog, *catch_up;
     struct publisher *publisher;
     struct watchdog *watchdog;
+    struct early_rows early_rows;
     int64_t reported_ms, reported;
 };
 
@@ -32,8 +32,8 @@ static bool tend(void *pointer, struct error *err)
     health_beat(streaming->health);
     int64_t published = publisher_counts(streaming->publisher).published;
     if (clock_ms() - streaming->reported_ms >= REPORT_MS && published > streaming->reported) {
-        log_info("published %s events; confirmed up to %s",
-                 number_text(published - streaming->reported).text,
+        log_info("published %s; confirmed up to %s",
+                 count_text(published - streaming->reported, "event").text,
                  lsn_text(source_slot_confirmed(streaming->stream)).text);
         streaming->reported_ms = clock_ms();
         streaming->reported = published;
@@ -41,135 +41,110 @@ static bool tend(void *pointer, struct error *err)
     return watchdog_check(streaming->watchdog, err) && source_slot_tend(streaming->stream, err);
 }
 
-static bool raise_epoch(struct db *db, const char *slot, struct error *err)
+/* Taking over can list a large table, and the server ends a stream that is silent meanwhile. */
+static bool keep_stream_alive(void *pointer)
 {
-    const char *raise = "UPDATE walpost.relay SET epoch = epoch + 1 WHERE slot = $1";
-    db->lock_timeout_ms = 1000;
-    if (db_begin(db, err) && db_exec(db, err, raise, slot))
-        return true;
-    if (strcmp(err->sqlstate, "55P03") != 0 || !db_rollback(db))
-        return false;
-    db->lock_timeout_ms = 5000;
-    return (db_begin(db, err) && db_exec(db, err, "SELECT walpost.evict($1)", slot) &&
-            db_exec(db, err, raise, slot)) ||
-           FAIL_PREFIX(err, "could not lock the relay's row in walpost.relay");
+    struct streaming *streaming = pointer;
+    struct error ignored; /* the first read meets it again */
+    health_beat(streaming->health);
+    return source_slot_tend(streaming->stream, &ignored) && !stop_requested();
 }
 
-/* Holding the slot keeps other relays from starting, and the new epoch keeps the last one from
- * writing. Only then is the record final. */
-static bool claim(struct streaming *streaming, struct error *err)
+static bool record_position(void *pointer, struct db *db, const struct checkpoint *batch,
+                            struct error *err)
 {
-    struct session *session = streaming->session;
-    const struct state *state = &session->state;
-    struct db *db = streaming->db;
-    if (!raise_epoch(db, session->names.slot, err) ||
-        !state_read(db, session->names.slot, &session->state, err))
-        return false;
-    if (!state->slot.exists) {
-        error_set(err, ERROR_TRANSIENT, "the server at postgres.url has no slot \"%s\"",
-                  state->name);
-        return FAIL_HINT(err, "postgres.replication_url must lead to the same server");
-    }
-    if (!state->recorded || *state->owed)
-        return FAIL(err, ERROR_TRANSIENT, "another process is setting slot \"%s\" up", state->name);
-    if (!continuity_check(state, &session->history, err) ||
-        !db_exec(db, err, "UPDATE walpost.relay SET system_id = $2, timeline = $3 WHERE slot = $1",
-                 state->name, session->history.system_id,
-                 number_text(session->history.timeline).text) ||
-        !db_commit(db, err))
-        return false;
-    if (state->timeline && state->timeline != session->history.timeline)
-        log_info("the failover slot has followed a promotion, from timeline %d to %d",
-                 state->timeline, session->history.timeline);
-    source_slot_resume(streaming->stream, state->position, state->epoch);
-    return true;
-}
-
-/* A stream decodes again from the oldest WAL that the slot holds, and after catching up that is far
- * back. Advancing the slot to where it already stands lets go of it, ten times as fast. */
-static bool release_wal(struct session *session, struct error *err)
-{
-    const struct state *state = &session->state;
-    if (state->slot.confirmed_lsn < state->slot.restart_lsn + (64 << 20))
-        return true;
-    int64_t usual_ms = session->db->timeout_ms;
-    session->db->timeout_ms = 120000;
-    bool ok = db_exec(session->db, err, "SELECT pg_replication_slot_advance($1, $2)", state->name,
-                      lsn_text(state->position.done_lsn).text);
-    session->db->timeout_ms = usual_ms;
-    return ok;
-}
-
-static bool open_streaming(struct streaming *streaming, struct error *err)
-{
-    struct session *session = streaming->session;
-    const struct relay_config *relay = &session->config->relay;
-    streaming->db = db_open(session->config, DB_POOLED, err);
-    if (!streaming->db || !release_wal(session, err))
-        return false;
-    streaming->db->keep_waiting = db_until_stop;
-    struct slot_plan slot = {session->outbox,
-                             session->state.name,
-                             session->state.plugin,
-                             session->state.publication,
-                             session->state.position.done_lsn,
-                             streaming->job->until_lsn,
-                             relay->stall_timeout_ms << MIN(streaming->job->stalls, 10)};
-    streaming->stream = source_slot_open(session->replication, session->db, &slot, err);
-    if (!streaming->stream)
-        return preflight_explain_wal2json(session->db, true, err);
-    if (!claim(streaming, err))
-        return false;
-    struct publisher_plan plan = {
-        .outbox = session->outbox,
-        .target = {streaming->db, session->outbox, session->state.name},
-        .on_refusal = relay->on_bad_event == ON_BAD_EVENT_PARK ? REFUSAL_PARKS : REFUSAL_STOPS,
-        .tend = tend,
-        .context = streaming,
-    };
-    streaming->publisher = publisher_new(&plan, err);
-    if (streaming->publisher)
-        streaming->watchdog = watchdog_start(session);
-    return streaming->publisher != NULL;
+    const struct streaming *streaming = pointer;
+    const struct state *state = &streaming->session->state;
+    return state_advance(db, state, batch->position, err) &&
+           early_rows_cross_off(&streaming->early_rows, db, state->name, batch, err);
 }
 
 static bool record_backlog(void *pointer, struct db *db, const struct checkpoint *batch,
                            struct error *err)
 {
     const struct state *state = &((struct streaming *)pointer)->session->state;
-    const struct position *at = &batch->position;
-    return db_exec(db, err, "SELECT walpost.advance_backlog($1, $2, $3, $4, $5)", state->name,
-                   number_text(state->epoch).text, number_text((int64_t)at->done_lsn).text,
-                   number_text((int64_t)at->commit_lsn).text,
-                   number_text((int64_t)at->ordinal).text);
+    return backlog_advance(db, state->name, state->epoch, batch->position, err);
+}
+
+static bool check_tables(void *session, struct db *db, bool *is_stale, struct error *err)
+{
+    return table_watch_check(&((struct session *)session)->watch, db, is_stale, err);
+}
+
+static bool is_unpublished(void *pointer, const struct event *event,
+                           struct record *record G_GNUC_UNUSED)
+{
+    return !early_rows_went_first(&((struct streaming *)pointer)->early_rows, event);
+}
+
+static bool take_slot(struct streaming *streaming, struct error *err)
+{
+    struct session *session = streaming->session;
+    struct relay_job *job = streaming->job;
+    struct slot_plan slot = {
+        .outboxes = session->outboxes,
+        .slot = session->state.name,
+        .plugin = session->state.plugin,
+        .publication = session->state.publication,
+        .start_lsn = session->state.position.done_lsn,
+        .stall_timeout_ms = session->config->relay.stall_timeout_ms << MIN(job->stalls, 10),
+        .loaded = session->loaded,
+        .columns_may_be_new = session->columns_may_be_new,
+    };
+    if (!takeover_release_wal(session, err))
+        return false;
+    streaming->stream = source_slot_open(session->replication, session->db, &slot, err);
+    if (!streaming->stream)
+        return preflight_explain_wal2json(session->db, true, err);
+    streaming->db->keep_waiting = keep_stream_alive;
+    streaming->db->context = streaming;
+    if (!takeover_run(session, streaming->db, &streaming->early_rows, err))
+        return false;
+    source_slot_resume(streaming->stream, session->state.position, record_position, streaming);
+    /* Only past that point is it known which of a new table's rows the stream does not show. */
+    if (job->until_lsn && streaming->early_rows.awaits_stream)
+        job->until_lsn = MAX(job->until_lsn, streaming->early_rows.last_lsn);
+    source_slot_decoding(streaming->stream)->plan.until_lsn = job->until_lsn;
+    return true;
+}
+
+static bool open_streaming(struct streaming *streaming, struct error *err)
+{
+    struct session *session = streaming->session;
+    streaming->db = db_open(session->config, DB_POOLED, err);
+    if (!streaming->db || !take_slot(streaming, err))
+        return false;
+    struct publisher_plan plan = session_publisher_plan(session, streaming->db);
+    plan.target.check = check_tables;
+    plan.target.context = session;
+    plan.choose = streaming->early_rows.published ? is_unpublished : NULL;
+    plan.tend = tend;
+    plan.context = streaming;
+    streaming->publisher = publisher_new(&plan, err);
+    if (!streaming->publisher)
+        return false;
+    streaming->watchdog = watchdog_start(session);
+    return true;
 }
 
 /* The stream waits, unread, until the older rows are out. */
 static bool publish_backlog(struct streaming *streaming, struct error *err)
 {
     const struct session *session = streaming->session;
-    g_autoptr(PGresult) first =
-        db_query(streaming->db, err,
-                 "SELECT chunk, done, sum(size - done) OVER ()"
-                 " FROM walpost.backlog WHERE slot = $1 ORDER BY chunk LIMIT 1",
-                 session->state.name);
-    if (!first || PQntuples(first) == 0)
-        return first != NULL;
-    log_info("publishing %s rows of %s that are older than the slot", db_text(first, 0, 2),
-             session->outbox->table->sql_name);
-    g_autofree char *chunks = g_strdup_printf(
-        "SELECT chunk, ids FROM walpost.backlog WHERE slot = '%s'", session->state.name);
-    g_autofree char *rows = chunks_rows_query(session->outbox);
-    struct table_plan plan = {
-        session->outbox,
-        "backfill",
-        chunks,
-        rows,
-        {.commit_lsn = (lsn_t)db_number(first, 0, 0), .ordinal = (uint64_t)db_number(first, 0, 1)},
-        record_backlog,
-        streaming};
+    struct table_plan plan;
+    int64_t count = 0;
+    if (!backlog_plan(streaming->db, session->state.name, session->outboxes, &plan, &count, err))
+        return false;
+    if (count == 0)
+        return true;
+    log_info("publishing %s of %s that the stream does not have", count_text(count, "row").text,
+             session->state.outbox);
+    plan.record = record_backlog;
+    plan.context = streaming;
     streaming->backlog =
         source_table_open(&plan, publisher_keep_waiting, streaming->publisher, err);
+    g_free((char *)plan.chunks);
+    g_free((char *)plan.rows);
     if (!streaming->backlog || !publisher_run(streaming->publisher, streaming->backlog, err))
         return false;
     if (!stop_requested())
@@ -177,10 +152,35 @@ static bool publish_backlog(struct streaming *streaming, struct error *err)
     return true;
 }
 
+static bool has_passed_early_rows(const struct streaming *streaming)
+{
+    lsn_t lsn = streaming->early_rows.next_lsn;
+    return lsn && streaming->stream->start.done_lsn >= lsn;
+}
+
+static bool finish_early_rows(struct streaming *streaming, struct error *err)
+{
+    const struct session *session = streaming->session;
+    struct db *db = streaming->db;
+    db->lock_timeout_ms = 5000;
+    return db_begin(db, err) && state_guard(db, &session->state, err) &&
+           early_rows_update(&streaming->early_rows, db, session->state.name, session->outboxes,
+                             streaming->stream->start.done_lsn, err) &&
+           db_commit(db, err) && publish_backlog(streaming, err);
+}
+
+/* Whether the tables have changed, so that only a new session can go on. */
+static bool is_stale(const struct streaming *streaming)
+{
+    return publisher_is_stale(streaming->publisher) ||
+           source_slot_decoding(streaming->stream)->is_stale;
+}
+
 static bool has_ended(const struct streaming *streaming)
 {
     lsn_t until = streaming->job->until_lsn;
-    return stop_requested() || (until && streaming->stream->start.done_lsn > until);
+    return stop_requested() || is_stale(streaming) ||
+           (until && streaming->stream->start.done_lsn > until);
 }
 
 static bool catch_up(struct streaming *streaming, struct catch_up plan, struct error *err)
@@ -192,7 +192,7 @@ static bool catch_up(struct streaming *streaming, struct catch_up plan, struct e
         return false;
     if (position_equal(from, streaming->stream->start))
         streaming->job->catch_up_after_ms = clock_ms() + NO_CATCH_UP_MS;
-    streaming->job->starts_again = !has_ended(streaming);
+    streaming->job->starts_again = !has_ended(streaming) || has_passed_early_rows(streaming);
     return true;
 }
 
@@ -205,7 +205,11 @@ static bool follow(struct streaming *streaming, struct error *err)
             return false;
         if (plan.end_lsn)
             return catch_up(streaming, plan, err);
+        source_slot_decoding(streaming->stream)->pause_lsn = streaming->early_rows.next_lsn;
         if (!publisher_run(streaming->publisher, streaming->stream, err))
+            return false;
+        bool may_go_on = !stop_requested() && !is_stale(streaming);
+        if (may_go_on && has_passed_early_rows(streaming) && !finish_early_rows(streaming, err))
             return false;
     }
     return true;
@@ -248,7 +252,13 @@ bool streaming_run(struct relay_job *job, struct session *session, struct health
     bool ok = open_streaming(&streaming, err);
     if (ok)
         health_up(health);
-    ok = ok && publish_backlog(&streaming, err) && (stop_requested() || stream(&streaming, err));
+    ok = ok && publish_backlog(&streaming, err);
+    if (ok && !stop_requested() && !is_stale(&streaming))
+        ok = stream(&streaming, err);
+    if (ok && is_stale(&streaming))
+        job->starts_again = true;
+    if (stop_requested())
+        job->starts_again = false;
     if (streaming.watchdog) {
         /* Where it cut the stream, its reason is the real one. */
         if (!ok && err->kind == ERROR_TRANSIENT)
@@ -269,5 +279,6 @@ bool streaming_run(struct relay_job *job, struct session *session, struct health
     g_clear_pointer(&streaming.catch_up, source_close);
     g_clear_pointer(&streaming.stream, source_close);
     g_clear_pointer(&streaming.db, db_close);
+    early_rows_clear(&streaming.early_rows);
     return ok;
 }

@@ -1,7 +1,10 @@
 #include "setup/drop.h"
 
-#include "publish/publisher.h"
+#include "db/migration.h"
+#include "due/waiting.h"
 #include "publish/source_slot.h"
+#include "relay/backlog.h"
+#include "relay/features.h"
 #include "relay/session.h"
 #include "setup/publication.h"
 
@@ -9,6 +12,7 @@
 
 struct peek {
     struct source *source;
+    struct publisher *publisher;
     bool found;
 };
 
@@ -22,20 +26,23 @@ static bool notice_event(void *peek, const struct event *event G_GNUC_UNUSED,
 static bool check_nothing_found(void *pointer, struct error *err)
 {
     const struct peek *peek = pointer;
-    return peek->found ? FAIL(err, ERROR_OPERATOR, "the slot holds events that are not published")
-                       : source_slot_tend(peek->source, err);
+    if (peek->found || publisher_counts(peek->publisher).waiting > 0)
+        return FAIL(err, ERROR_OPERATOR, "the slot holds events that are not published");
+    return source_slot_tend(peek->source, err);
 }
 
 /* Only the slot can tell, since rows may be unmarked or deleted. Nothing is confirmed. */
 static bool check_slot_is_empty(struct session *session, struct error *err)
 {
     const struct state *state = &session->state;
-    struct slot_plan slot = {session->outbox,
-                             state->name,
-                             state->plugin,
-                             state->publication,
-                             state->position.done_lsn,
-                             .stall_timeout_ms = G_MAXINT};
+    struct slot_plan slot = {
+        .outboxes = session->outboxes,
+        .slot = state->name,
+        .plugin = state->plugin,
+        .publication = state->publication,
+        .start_lsn = state->position.done_lsn,
+        .stall_timeout_ms = G_MAXINT,
+    };
     if (!state_now(session->db, &slot.until_lsn, err))
         return false;
     GUARD(source_close)
@@ -45,9 +52,13 @@ static bool check_slot_is_empty(struct session *session, struct error *err)
     source->start = state->position;
     source->settled = NULL;
     struct peek peek = {source};
-    struct publisher_plan plan = {session->outbox, .dry_run = true, .choose = notice_event,
-                                  .tend = check_nothing_found, .context = &peek};
+    struct publisher_plan plan = {.outboxes = session->outboxes,
+                                  .dry_run = true,
+                                  .choose = notice_event,
+                                  .tend = check_nothing_found,
+                                  .context = &peek};
     GUARD(publisher_free) struct publisher *publisher = publisher_new(&plan, err);
+    peek.publisher = publisher;
     return publisher && publisher_run(publisher, source, err) && check_nothing_found(&peek, err);
 }
 
@@ -57,12 +68,15 @@ static bool check_all_published(struct session *session, struct error *err)
     if (!session_load(session, err) || !session_connect(session, err) ||
         !continuity_check(state, &session->history, err))
         return false;
-    g_autoptr(PGresult) backlog = db_query(
-        session->db, err, "SELECT FROM walpost.backlog WHERE slot = $1 LIMIT 1", state->name);
-    if (!backlog)
+    int64_t older_rows = 0;
+    bool has_waiting = false;
+    if (!backlog_count(session->db, state->name, &older_rows, err) ||
+        !waiting_exists(session->db, state->name, &has_waiting, err))
         return false;
-    if (*state->owed || PQntuples(backlog) > 0)
+    if (*state->owed || older_rows > 0)
         return FAIL(err, ERROR_OPERATOR, "rows that are older than the slot are not published");
+    if (has_waiting)
+        return FAIL(err, ERROR_OPERATOR, "events are waiting for their due time");
     return check_slot_is_empty(session, err);
 }
 
@@ -97,7 +111,8 @@ static bool drop_slots(struct session *session, bool force, struct error *err)
     g_clear_pointer(&session->replication, db_close);
     if (!state_drop_slot(session->db, session->names.replay_slot, err) ||
         (!state->adopted && !state_drop_slot(session->db, state->name, err)) ||
-        !db_exec(session->db, err, "DELETE FROM walpost.relay WHERE slot = $1", state->name))
+        !state_delete(session->db, state->name, false, err) ||
+        !features_record(session->db, state->name, NULL, err))
         return false;
     printf(state->adopted
                ? "left slot \"%s\", which another tool made; it holds WAL until that tool "
@@ -110,14 +125,14 @@ static bool drop_slots(struct session *session, bool force, struct error *err)
 bool drop_run(const struct config *config, bool force, struct error *err)
 {
     GUARD(session_close) struct session *session = session_open(config, err);
-    g_autoptr(PGresult) schema =
-        session ? db_query(session->db, err, "SELECT to_regclass('walpost.relay')") : NULL;
-    if (!schema)
+    bool is_installed = false;
+    if (!session || !state_is_installed(session->db, &is_installed, err))
         return false;
     const struct state *state = &session->state;
     bool dropped = false;
-    if (db_text(schema, 0, 0)) {
-        if (!state_read(session->db, session->names.slot, &session->state, err) ||
+    if (is_installed) {
+        if (!migration_check(session->db, "relay", "", err) ||
+            !state_read(session->db, session->names.slot, &session->state, err) ||
             (state->recorded && !drop_slots(session, force, err)))
             return false;
         const char *publication =

@@ -1,21 +1,51 @@
 #include "setup/init.h"
 
 #include "base/text.h"
+#include "due/setup.h"
+#include "relay/admission.h"
+#include "relay/features.h"
+#include "relay/joining.h"
 #include "relay/preflight.h"
 #include "relay/provision.h"
 #include "relay/replay_slot.h"
 #include "setup/plugin.h"
 #include "setup/publication.h"
 #include "setup/tables.h"
+#include "suggest/suggest.h"
 
 #include <stdio.h>
 
+static bool check_tables(struct session *session, unsigned checks, const char *plugin,
+                         struct error *err)
+{
+    return admission_run(session->db, session->outboxes,
+                         (struct admission){checks | OUTBOX_CHECK_ROWS, plugin}, err);
+}
+
+/* It fails where a table is not passed on after all, since init is what the relay asks for then. */
+static bool check_publication(struct session *session, const char *name, struct error *err)
+{
+    if (!admission_check_publication(session->db, name, err))
+        return false;
+    g_autoptr(GArray) findings =
+        admission_find_unpublished(session->db, session->outboxes, name, err);
+    if (!findings)
+        return false;
+    if (findings->len > 0)
+        *err = g_array_index(findings, struct outbox_finding, 0).what;
+    return findings->len == 0;
+}
+
 static bool make_publication(struct session *session, const char *name, struct error *err)
 {
-    bool changed = false;
-    if (!publication_ensure(session->db, name, session->outbox->table, &changed, err))
+    int added = 0;
+    if (!publication_ensure(session->db, name, session->outboxes, session->state.slot.exists,
+                            &added, err) ||
+        !check_publication(session, name, err))
         return false;
-    if (changed)
+    if (added > 0 && session->outboxes->is_many)
+        printf("added %s to publication \"%s\"\n", count_text(added, "table").text, name);
+    else if (added > 0)
         printf("publication \"%s\" now passes on the table's inserts\n", name);
     return true;
 }
@@ -28,7 +58,7 @@ static bool finish_slot(struct session *session, struct error *err)
     printf("slot \"%s\" is ready at %s\n", session->state.name,
            lsn_text(session->state.position.done_lsn).text);
     if (listed > 0)
-        printf("the relay will first publish %s older rows\n", number_text(listed).text);
+        printf("the relay will first publish %s\n", count_text(listed, "older row").text);
     return true;
 }
 
@@ -37,9 +67,13 @@ static bool make_slot(struct session *session, struct error *err)
     const struct config *config = session->config;
     g_autoptr(GString) why = g_string_new(NULL);
     if (!preflight_free_slots(session->db, config->replay.window_ms > 0 ? 2 : 1, err) ||
-        !preflight_privileges(session->db, session->outbox, err))
+        !check_tables(session, OUTBOX_CHECK_ROLE, NULL, err))
         return false;
-    const char *plugin = plugin_choose(session, session->outbox->table, why, err);
+    for (size_t i = 0; i < session->outboxes->count; i++) {
+        if (!suggest_check_backfill(session->db, session->outboxes->items[i], err))
+            return false;
+    }
+    const char *plugin = plugin_for_session(session, why, err);
     if (!plugin)
         return false;
     printf("using %s: %s\n", plugin, why->str);
@@ -51,9 +85,7 @@ static bool make_slot(struct session *session, struct error *err)
     if (finish_slot(session, err))
         return true;
     struct error ignored;
-    if (!db_exec(session->db, &ignored,
-                 "DELETE FROM walpost.relay WHERE slot = $1 AND owed IS NOT NULL",
-                 session->names.slot))
+    if (!state_delete(session->db, session->names.slot, true, &ignored))
         log_debug("%s", ignored.text);
     return false;
 }
@@ -84,37 +116,68 @@ static bool check_adoptable(const struct session *session, struct error *err)
 
 static bool adopt_slot(struct session *session, struct error *err)
 {
-    const struct table *table = session->outbox->table;
     struct slot slot = session->state.slot;
-    if (!check_adoptable(session, err) || !preflight_table(session->db, table, slot.plugin, err) ||
-        !preflight_privileges(session->db, session->outbox, err))
+    if (!check_adoptable(session, err) ||
+        !check_tables(session, OUTBOX_CHECK_ROLE, slot.plugin, err))
         return false;
     const char *publication =
         strcmp(slot.plugin, "pgoutput") == 0 ? session->names.publication : NULL;
-    if (publication && !preflight_publication(session->db, table, publication, err)) {
-        if (strstr(err->hint, "walpost init"))
+    if (publication && !admission_check_publication(session->db, publication, err)) {
+        if (strcmp(err->sqlstate, "42704") == 0)
             error_hint(err, "set relay.publication to the one that the other tool reads");
         return false;
     }
+    if (publication && !check_publication(session, publication, err))
+        return false;
     printf("adopting the slot, which uses %s; older rows are not published\n", slot.plugin);
     return provision_record(session, slot.plugin, publication, BACKFILL_NONE, true, err) &&
            finish_slot(session, err);
 }
 
+/* A list that keeps none of the slot's tables is more likely another pipeline's than a wish. */
+static bool release_unnamed(struct session *session, struct error *err)
+{
+    const struct state *state = &session->state;
+    g_autoptr(PGresult) unnamed = served_unnamed(session->db, state->name, session->outboxes, err);
+    bool keeps_any = false;
+    if (!unnamed || !served_has_any(session->db, state->name, session->outboxes, &keeps_any, err))
+        return false;
+    if (PQntuples(unnamed) > 0 && !keeps_any) {
+        error_set(err, ERROR_CONFIG,
+                  "slot \"%s\" serves %s, and outbox.table names none of those tables", state->name,
+                  state->outbox);
+        return FAIL_HINT(err, "list them too, or choose another relay.slot and relay.publication");
+    }
+    for (int row = 0; row < PQntuples(unnamed); row++) {
+        if (!joining_release(session->db, state->name, (Oid)db_number(unnamed, row, 0), err))
+            return false;
+        printf("no longer serving table %s; any events in it that are not published yet stay so\n",
+               db_text(unnamed, row, 1));
+    }
+    return true;
+}
+
 static bool keep_slot(struct session *session, bool adopt, struct error *err)
 {
     const struct state *state = &session->state;
-    if (!session_load(session, err) ||
-        (*state->publication && !state->adopted &&
-         !make_publication(session, state->publication, err)) ||
-        !session_reread(session, err))
+    if (state->has_many && !release_unnamed(session, err))
         return false;
-    /* Adopting anew would hide the gap from a deployment that runs this at every start. */
-    if (!continuity_check(state, &session->history, err))
-        return adopt && state->adopted && continuity_is_overtaken(state) &&
-               FAIL_HINT(err,
-                         "if the other tool has published them, run `walpost drop --force` and "
-                         "adopt the slot again; otherwise `walpost recover`");
+    if (!session_load(session, err) || !check_tables(session, 0, state->plugin, err))
+        return false;
+    if (*state->publication && !state->adopted &&
+        !make_publication(session, state->publication, err))
+        return false;
+    if (!session_reread(session, err))
+        return false;
+    if (!continuity_check(state, &session->history, err)) {
+        /* Adopting anew would hide the gap from a deployment that runs this at every start. */
+        if (adopt && state->adopted && continuity_is_overtaken(state))
+            error_hint(err, "if the other tool has published them, run `walpost drop --force` and "
+                            "adopt the slot again; otherwise `walpost recover`");
+        return false;
+    }
+    if (!features_record(session->db, state->name, session->outboxes, err))
+        return false;
     if (*state->owed)
         return finish_slot(session, err);
     printf("slot \"%s\" is in place, and uses %s\n", state->name, state->plugin);
@@ -148,13 +211,18 @@ static bool wants_outbox(struct session *session, enum parts parts, bool *wanted
     *wanted = parts_have_outbox(parts, session->config);
     if (*wanted || parts != PARTS_AUTO)
         return true;
-    g_autoptr(PGresult) found =
-        db_query(session->db, err, "SELECT to_regclass($1)", session->config->outbox.table);
-    *wanted = found && db_text(found, 0, 0);
-    if (found && !*wanted)
+    struct error absent;
+    GUARD(outboxes_free)
+    struct outboxes *outboxes = outboxes_load(session->db, session->config, &absent);
+    if (!outboxes && absent.kind == ERROR_TRANSIENT) {
+        *err = absent;
+        return false;
+    }
+    *wanted = outboxes || strcmp(absent.sqlstate, "42P01") != 0;
+    if (!*wanted)
         puts("only the inbox is configured, so there is no outbox or slot; `--only outbox` adds "
              "them");
-    return found != NULL;
+    return true;
 }
 
 bool init_run(const struct config *config, enum parts parts, bool adopt, struct error *err)
@@ -168,5 +236,15 @@ bool init_run(const struct config *config, enum parts parts, bool adopt, struct 
         return false;
     if (parts_have_inbox(parts, config) && !tables_make_inbox(session->db, config, err))
         return false;
-    return !outbox || set_up_slot(session, adopt, err);
+    if (!outbox)
+        return true;
+    if (!session->outboxes && !session_load_outboxes(session, err))
+        return false;
+    if (!set_up_slot(session, adopt, err))
+        return false;
+    if (session->outboxes->is_many)
+        printf("outbox.table stands for %s\n",
+               count_text((int64_t)session->outboxes->count, "table").text);
+    return state_set_init_role(session->db, session->names.slot, err) &&
+           due_setup(session->db, session->names.slot, session->outboxes, err);
 }

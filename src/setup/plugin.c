@@ -1,10 +1,11 @@
 #include "setup/plugin.h"
 
+#include "relay/admission.h"
 #include "relay/preflight.h"
 
 static const struct column *column_with_nan(const struct table *table)
 {
-    for (int i = 0; table && i < table->column_count; i++) {
+    for (int i = 0; i < table->column_count; i++) {
         Oid type = table->columns[i].type;
         if (type == TYPE_NUMERIC || type == TYPE_FLOAT4 || type == TYPE_FLOAT8)
             return &table->columns[i];
@@ -12,24 +13,44 @@ static const struct column *column_with_nan(const struct table *table)
     return NULL;
 }
 
-const char *plugin_choose(struct session *session, const struct table *table, GString *why,
-                          struct error *err)
+static bool wal2json_fits(const struct session *session, struct error *err)
 {
+    const struct outboxes *outboxes = session->outboxes;
+    for (size_t i = 0; outboxes && i < outboxes->count; i++) {
+        if (!admission_check_wal2json(session->db, outboxes->items[i]->table, err))
+            return false;
+    }
+    return admission_check_wal2json(session->db, NULL, err) &&
+           preflight_wal2json(session->replication, err);
+}
+
+const char *plugin_for_session(struct session *session, GString *why, struct error *err)
+{
+    const struct outboxes *outboxes = session->outboxes;
     enum plugin_choice choice = session->config->relay.plugin;
     g_string_assign(why, choice == PLUGIN_AUTO ? "the server offers it" : "relay.plugin says so");
     if (choice == PLUGIN_PGOUTPUT)
         return "pgoutput";
-    const struct column *lossy = choice == PLUGIN_AUTO ? column_with_nan(table) : NULL;
-    if (lossy) {
-        g_string_printf(why, "wal2json would turn NaN and infinity in column \"%s\" into NULL",
-                        lossy->name);
-        return "pgoutput";
+    for (size_t i = 0; choice == PLUGIN_AUTO && outboxes && i < outboxes->count; i++) {
+        const struct column *lossy = column_with_nan(outboxes->items[i]->table);
+        if (lossy) {
+            g_string_printf(why, "wal2json would turn NaN and infinity in column \"%s\" into NULL",
+                            lossy->name);
+            return "pgoutput";
+        }
     }
-    if ((!table || preflight_table(session->db, table, "wal2json", err)) &&
-        preflight_wal2json(session->replication, err))
+    if (wal2json_fits(session, err))
         return "wal2json";
     if (choice == PLUGIN_WAL2JSON || err->kind != ERROR_OPERATOR)
         return NULL;
     g_string_assign(why, err->text);
     return "pgoutput";
+}
+
+const char *plugin_choose(struct session *session, const struct table *table, GString *why,
+                          struct error *err)
+{
+    if (table && !session_load_outboxes(session, err))
+        return NULL;
+    return plugin_for_session(session, why, err);
 }

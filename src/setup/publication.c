@@ -1,7 +1,13 @@
 #include "setup/publication.h"
 
+#include "base/log.h"
 #include "db/sql.h"
-#include "relay/preflight.h"
+#include "relay/admission.h"
+#include "relay/state.h"
+
+enum {
+    LOCK_TRIES = 10
+};
 
 char *publication_script(const char *name, const char *table)
 {
@@ -14,37 +20,110 @@ char *publication_script(const char *name, const char *table)
     return g_strdup_printf("CALL walpost.publish(%s, %s);\n", publication, literal);
 }
 
-bool publication_ensure(struct db *db, const char *name, const struct table *table, bool *changed,
-                        struct error *err)
+/* Event triggers are the application's code, and rely on its search path. */
+static bool run_ddl(struct db *db, const char *sql, struct error *err)
 {
-    *changed = false;
-    if (preflight_publication(db, table, name, err))
-        return true;
-    if (err->kind != ERROR_OPERATOR)
-        return false;
-    g_autofree char *script = publication_script(name, table->sql_name);
-    if (!db_exec(db, err, script)) {
-        if (strcmp(err->sqlstate, "42501") == 0)
-            error_hint(err,
-                       "that takes the table's owner, with CREATE on the database; `walpost init "
-                       "--print schema` writes the SQL for them");
-        return FAIL_PREFIX(err, "could not set up publication \"%s\"", name);
+    bool ok = db_begin(db, err) && db_use_application_path(db, err) && db_exec(db, err, sql) &&
+              db_commit(db, err);
+    if (!ok)
+        db_rollback(db);
+    return ok;
+}
+
+static bool explain_refusal(const char *name, struct error *err)
+{
+    if (strcmp(err->sqlstate, "42501") == 0)
+        error_hint(err, "that takes the table's owner, with CREATE on the database; `walpost init "
+                        "--print schema` writes the SQL for them");
+    return FAIL_PREFIX(err, "could not set up publication \"%s\"", name);
+}
+
+static bool make_empty(struct db *db, const char *name, struct error *err)
+{
+    g_autofree char *identifier = sql_identifier(name);
+    g_autofree char *sql = g_strdup_printf(
+        "CREATE PUBLICATION %1$s WITH (publish = 'insert', publish_via_partition_root);"
+        "COMMENT ON PUBLICATION %1$s IS 'made by walpost'",
+        identifier);
+    if (!run_ddl(db, sql, err))
+        return explain_refusal(name, err);
+    return true;
+}
+
+/* Rows that an open transaction has inserted already would be neither on the stream nor visible to
+ * the relay when the table joins. The lock waits for such transactions. Writers queue behind it, so
+ * each try is short. */
+static bool add_table(struct db *db, const char *name, const struct outbox *outbox, bool has_slot,
+                      struct error *err)
+{
+    g_autofree char *add = publication_script(name, outbox->name);
+    g_autofree char *sql =
+        has_slot ? g_strdup_printf("SET LOCAL lock_timeout = '500ms'; LOCK %s IN SHARE MODE; %s",
+                                   outbox->name, add)
+                 : g_strdup(add);
+    for (int tries = 1; !run_ddl(db, sql, err); tries++) {
+        if (!has_slot || strcmp(err->sqlstate, "55P03") != 0)
+            return explain_refusal(name, err);
+        if (tries == LOCK_TRIES) {
+            error_set(err, ERROR_FAILED,
+                      "could not add %s to publication \"%s\": a transaction that has written to "
+                      "it is still open",
+                      outbox->name, name);
+            return FAIL_HINT(err, "run `walpost init` again once it has ended");
+        }
+        g_usleep(G_USEC_PER_SEC / 2);
     }
-    *changed = true;
-    return preflight_publication(db, table, name, err);
+    return true;
+}
+
+bool publication_ensure(struct db *db, const char *name, const struct outboxes *outboxes,
+                        bool has_slot, int *added, struct error *err)
+{
+    *added = 0;
+    if (!admission_check_publication(db, name, err)) {
+        if (strcmp(err->sqlstate, "42704") != 0)
+            return false;
+        if (outboxes->is_many && !make_empty(db, name, err))
+            return false;
+    }
+    g_autoptr(GArray) findings = admission_find_unpublished(db, outboxes, name, err);
+    if (!findings)
+        return false;
+    /* One table that cannot be added keeps no other out. */
+    bool ok = true;
+    for (guint i = 0; i < findings->len; i++) {
+        const struct outbox_finding *finding = &g_array_index(findings, struct outbox_finding, i);
+        struct error failure;
+        if (strcmp(finding->what.sqlstate, "42704") != 0)
+            continue;
+        if (add_table(db, name, finding->outbox, has_slot && outboxes->is_many, &failure)) {
+            ++*added;
+        } else if (ok) {
+            *err = failure;
+            ok = false;
+        } else {
+            log_failure(LOG_ERROR, &failure);
+        }
+    }
+    return ok;
 }
 
 bool publication_drop(struct db *db, const char *name, bool *dropped, struct error *err)
 {
-    g_autoptr(PGresult) unused = db_query(
+    bool is_used = false;
+    *dropped = false;
+    if (!state_uses_publication(db, name, &is_used, err))
+        return false;
+    g_autoptr(PGresult) own = db_query(
         db, err,
         "SELECT format('DROP PUBLICATION %I', pubname) FROM pg_publication WHERE pubname = $1"
-        " AND obj_description(oid, 'pg_publication') = 'made by walpost'"
-        " AND NOT EXISTS (SELECT FROM walpost.relay WHERE publication = $1)",
+        " AND obj_description(oid, 'pg_publication') = 'made by walpost'",
         name);
-    *dropped = unused && PQntuples(unused) > 0;
-    if (!*dropped || db_exec(db, err, db_text(unused, 0, 0)))
-        return unused != NULL;
-    error_hint(err, "have its owner run `%s`", db_text(unused, 0, 0));
+    if (!own)
+        return false;
+    *dropped = !is_used && PQntuples(own) > 0;
+    if (!*dropped || run_ddl(db, db_text(own, 0, 0), err))
+        return true;
+    error_hint(err, "have its owner run `%s`", db_text(own, 0, 0));
     return FAIL_PREFIX(err, "could not drop publication \"%s\"", name);
 }

@@ -2,5 +2,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    return fuzz_decoder(pgoutput_new(&sample_table, "publication"), data, size);
+    fuzz_decoder(pgoutput_new(&many_tables), data, size);
+    return fuzz_decoder(pgoutput_new(&one_table), data, size);
 }

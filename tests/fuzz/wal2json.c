@@ -2,5 +2,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    return fuzz_decoder(wal2json_new(&sample_table), data, size);
+    fuzz_decoder(wal2json_new(&many_tables), data, size);
+    return fuzz_decoder(wal2json_new(&one_table), data, size);
 }

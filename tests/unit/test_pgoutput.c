@@ -6,7 +6,7 @@ static GString *message, *row;
 
 static int set_up(void **state G_GNUC_UNUSED)
 {
-    decoder = pgoutput_new(&sample_table, "My \"pub\"");
+    decoder = pgoutput_new(&one_table);
     message = g_string_new(NULL);
     row = g_string_new(NULL);
     return 0;
@@ -138,7 +138,7 @@ static void test_row_without_a_required_column_is_named(void **state G_GNUC_UNUS
     describe(TABLE_OID, "id|raw");
     struct change change = insert(TABLE_OID, "1|r");
     assert_int_equal(change.kind, CHANGE_INCOMPLETE);
-    assert_string_equal(change.lacking, "payload");
+    assert_string_equal(change.table->lacking, "payload");
 }
 
 static void test_other_tables_and_other_changes_are_passed_over(void **state G_GNUC_UNUSED)
@@ -168,6 +168,24 @@ static void test_options_quote_the_publication_and_ask_for_no_streaming(void **s
     assert_string_equal(options, "proto_version 1 publication_names \"My \"\"pub\"\"\"");
 }
 
+static void test_each_of_many_tables_is_told_apart_by_its_oid(void **state G_GNUC_UNUSED)
+{
+    decoder->free(decoder);
+    decoder = pgoutput_new(&many_tables);
+    describe(20, "x|y");
+    describe(21, "x|y");
+    describe(22, "z");
+    assert_int_equal(insert(21, "1|2").table->index, 1);
+    expect_row(20, "1|2", "1|2");
+    expect_row(21, "1|2", "2|1");
+
+    struct change other = insert(22, "3");
+    assert_int_equal(other.kind, CHANGE_OTHER);
+    assert_string_equal(other.table->schema, "any");
+    assert_string_equal(other.table->columns[0], "z");
+    assert_string_equal(row->str, "3");
+}
+
 #define decoder_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -180,6 +198,7 @@ int main(void)
         decoder_test(test_row_without_a_required_column_is_named),
         decoder_test(test_other_tables_and_other_changes_are_passed_over),
         decoder_test(test_what_cannot_be_read_is_never_passed_over),
+        decoder_test(test_each_of_many_tables_is_told_apart_by_its_oid),
         decoder_test(test_options_quote_the_publication_and_ask_for_no_streaming),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -13,7 +13,7 @@ static GString *row;
 
 static int set_up(void **state G_GNUC_UNUSED)
 {
-    decoder = wal2json_new(&sample_table);
+    decoder = wal2json_new(&one_table);
     row = g_string_new(NULL);
     return 0;
 }
@@ -110,7 +110,8 @@ static void test_row_without_a_required_column_is_named(void **state G_GNUC_UNUS
 {
     struct change change = decode_text(INSERT(COLUMN("id", "1") "," COLUMN("raw", "''")));
     assert_int_equal(change.kind, CHANGE_INCOMPLETE);
-    assert_string_equal(change.lacking, "payload");
+    assert_string_equal(change.table->lacking, "payload");
+    assert_int_equal(decode_text(INSERT("")).kind, CHANGE_INCOMPLETE);
     expect_row(WITH_PAYLOAD("2"), "1|2|~|~");
 }
 
@@ -126,7 +127,6 @@ static void test_what_cannot_be_read_is_never_passed_over(void **state G_GNUC_UN
         "{'action':'B','xid':7,'lsn':'1/20'}",
         "{'action':'C','lsn':'1/20'}",
         "{'action':'I'}",
-        INSERT(""),
         WITH_PAYLOAD("[1]"),
         WITH_PAYLOAD("{'a':1}"),
         WITH_PAYLOAD("'\\x41'"),
@@ -148,6 +148,28 @@ static void test_options_escape_the_tables_name(void **state G_GNUC_UNUSED)
     assert_non_null(strstr(options, "|add-tables|my\\ schema.Out\\.box|"));
 }
 
+#define INSERT_INTO(schema, table)                                                                 \
+    "{'action':'I','schema':'" schema "','table':'" table                                          \
+    "','columns':[" COLUMN("x", "1") "," COLUMN("y", "2") "]}"
+
+static void test_each_of_many_tables_is_told_apart_by_its_name(void **state G_GNUC_UNUSED)
+{
+    struct decoder *usual = decoder;
+    decoder = wal2json_new(&many_tables);
+    g_autofree char *options = g_strjoinv("|", decoder->options);
+    assert_non_null(strstr(options, "|add-tables|*.c,a.*|"));
+    expect_row(INSERT_INTO("a.b", "c"), "1|2");
+    expect_row(INSERT_INTO("\\u0061", "b.c"), "2|1");
+
+    struct change other = decode_text(INSERT_INTO("new", "c"));
+    assert_int_equal(other.kind, CHANGE_OTHER);
+    assert_string_equal(other.table->schema, "new");
+    assert_string_equal(other.table->name, "c");
+    assert_string_equal(row->str, "1|2");
+    decoder->free(decoder);
+    decoder = usual;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,6 +181,7 @@ int main(void)
         cmocka_unit_test(test_row_without_a_required_column_is_named),
         cmocka_unit_test(test_logical_message_need_not_be_json),
         cmocka_unit_test(test_what_cannot_be_read_is_never_passed_over),
+        cmocka_unit_test(test_each_of_many_tables_is_told_apart_by_its_name),
         cmocka_unit_test(test_options_escape_the_tables_name),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -1,0 +1,22 @@
+/* When the publisher's loop writes a checkpoint, and how large it is. No I/O and no clock. */
+#pragma once
+
+#include "replication/window.h"
+
+struct pace {
+    size_t batch_events; /* the most in one checkpoint */
+    int64_t gather_ms;   /* between two checkpoints that have events */
+    size_t buffer_bytes;
+};
+
+/* A checkpoint costs a statement for each table that it marks, and a look at each that it serves.
+ * So with more tables there are fewer and larger ones. */
+struct pace pace_for(size_t table_count, size_t buffer_bytes);
+
+/* How long after the last checkpoint began the one for `ready` is due. `settled` is the position of
+ * the last, and `held_bytes` is what the window holds. */
+int64_t pace_delay_ms(struct pace pace, struct span ready, struct position settled,
+                      size_t held_bytes, bool is_reading);
+
+/* How long a run that reads no more may go on to settle the events under way. */
+int64_t pace_drain_ms(bool source_failed, bool is_stopping, int64_t stop_timeout_ms);

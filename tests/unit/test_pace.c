@@ -1,0 +1,56 @@
+#include "publish/pace.h"
+#include "unit.h"
+
+#include <glib.h>
+
+static const struct position between_transactions = {.done_lsn = 200, .commit_lsn = 100};
+static const struct position inside_a_transaction = {.done_lsn = 200, .commit_lsn = 300};
+
+static int64_t delay(size_t events, struct position settled, size_t held_bytes, bool is_reading)
+{
+    return pace_delay_ms(pace_for(1, 1000), (struct span){.count = events}, settled, held_bytes,
+                         is_reading);
+}
+
+static void test_events_are_gathered_unless_that_holds_reading_up(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(delay(1, between_transactions, 500, true), 50);
+    assert_int_equal(delay(1, between_transactions, 501, true), 0);
+    assert_int_equal(delay(5000, between_transactions, 0, true), 0);
+    assert_int_equal(delay(1, between_transactions, 0, false), 0);
+}
+
+static void test_idle_position_is_recorded_rarely(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(delay(0, between_transactions, 0, true), 3000);
+    assert_int_equal(delay(0, between_transactions, 1000, true), 3000);
+    assert_int_equal(delay(0, inside_a_transaction, 0, true), 50);
+    assert_int_equal(delay(0, between_transactions, 0, false), 0);
+}
+
+static void test_many_tables_make_fewer_and_larger_checkpoints(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(pace_for(0, 0).batch_events, 5000);
+    assert_int_equal(pace_for(1000, 0).batch_events, 50000);
+    assert_int_equal(pace_for(1000, 0).gather_ms, 550);
+    assert_int_equal(pace_for(100000, 0).batch_events, 50000);
+    assert_int_equal(pace_for(100000, 0).gather_ms, 3000);
+}
+
+static void test_failed_source_is_drained_briefly_unless_it_is_a_stop(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(pace_drain_ms(true, false, 9000), 1000);
+    assert_int_equal(pace_drain_ms(true, true, 9000), 9000);
+    assert_int_equal(pace_drain_ms(false, false, 9000), 9000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_events_are_gathered_unless_that_holds_reading_up),
+        cmocka_unit_test(test_idle_position_is_recorded_rarely),
+        cmocka_unit_test(test_many_tables_make_fewer_and_larger_checkpoints),
+        cmocka_unit_test(test_failed_source_is_drained_briefly_unless_it_is_a_stop),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
