@@ -22,7 +22,7 @@ struct window {
     struct position head, before_last, settled_position;
     /* The transaction being read, or 0, which may lie before `head` after a restart. */
     lsn_t open_lsn;
-    uint64_t open_ordinal;
+    uint64_t open_ordinal, open_ticket;
     int64_t open_us;
 };
 
@@ -54,6 +54,7 @@ void window_begin(struct window *window, lsn_t commit_lsn, int64_t time_us)
 {
     window->open_lsn = commit_lsn;
     window->open_ordinal = 0;
+    window->open_ticket = window->pushed;
     window->open_us = time_us;
 }
 
@@ -146,6 +147,11 @@ void window_settle(struct window *window, struct span span)
         window->free_item(entry->item);
     }
     window->settled_position = span.position;
+}
+
+uint64_t window_open_ticket(const struct window *window)
+{
+    return window->open_lsn ? window->open_ticket : window->pushed;
 }
 
 bool window_is_full(const struct window *window)

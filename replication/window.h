@@ -50,6 +50,9 @@ struct span window_ready(const struct window *window, size_t most);
 /* Frees the events of the span that window_ready() gave. */
 void window_settle(struct window *window, struct span span);
 
+/* The first ticket of the transaction being read, or the next ticket between transactions. */
+uint64_t window_open_ticket(const struct window *window);
+
 /* Read no more while it is full. An event of any size fits a window that is not. */
 bool window_is_full(const struct window *window);
 size_t window_bytes(const struct window *window);

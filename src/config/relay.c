@@ -54,6 +54,12 @@ static const struct option relay_options[] = {
      "`handlers` needs no broker: the relay stores events in the inbox table and runs the "
      "handlers.",
      .choices = "kafka|handlers"},
+    {"delivery", OPTION_CHOICE, FIELD(delivery), "at_least_once",
+     "With `exactly_once`, events are published in Kafka transactions, and a `read_committed` "
+     "consumer sees each once.",
+     .choices = "at_least_once|exactly_once"},
+    {"position_topic", OPTION_TEXT, FIELD(position_topic), "",
+     "The compacted topic of `exactly_once`. Empty is `walpost.position.SLOT`."},
     {"stop_timeout", OPTION_DURATION, FIELD(stop_timeout_ms), "10s",
      "How long a stop waits for events under way. Those left are sent again at the next start."},
     {"stall_timeout", OPTION_DURATION, FIELD(stall_timeout_ms), "30s",
@@ -84,6 +90,8 @@ static bool check_relay(const struct config *config, const void *values, struct 
         return FAIL(err, ERROR_CONFIG, "relay.catch_up is 0, or at least 1MB");
     if (!sink_kind_of(config)->uses_kafka && relay->format != FORMAT_PLAIN)
         return FAIL(err, ERROR_CONFIG, "relay.format has no meaning with relay.sink = handlers");
+    if (!sink_kind_of(config)->uses_kafka && relay->delivery != DELIVERY_AT_LEAST_ONCE)
+        return FAIL(err, ERROR_CONFIG, "relay.delivery has no meaning with relay.sink = handlers");
     return true;
 }
 

@@ -50,6 +50,11 @@ struct relay_config {
         SINK_KAFKA,
         SINK_HANDLERS
     } sink;
+    enum {
+        DELIVERY_AT_LEAST_ONCE,
+        DELIVERY_EXACTLY_ONCE
+    } delivery;
+    char *position_topic;
     int64_t stop_timeout_ms;
     int64_t stall_timeout_ms;
     int64_t buffer_bytes;

@@ -58,6 +58,8 @@ static void finish_batch(struct publisher *publisher)
     metric_add(publisher->published, published);
     if (publisher->source->settled)
         publisher->source->settled(publisher->source, batch);
+    if (publisher->sink && publisher->sink->settled)
+        publisher->sink->settled(publisher->sink, publisher->span.first + publisher->span.count);
     window_settle(publisher->window, publisher->span);
     publisher->settling = false;
 }
@@ -152,6 +154,22 @@ static void read_source(struct publisher *publisher, struct run *run, struct err
         run->deadline_ms = clock_ms() + pace_drain_ms(true, stop_requested(), stop_timeout_ms);
 }
 
+/* A sink with transactions keeps those of the database whole, unless one is larger than the window.
+ * A run that ends inside one leaves it to the next. */
+static void release_events(struct publisher *publisher, const struct run *run)
+{
+    if (!publisher->sink || !publisher->sink->release)
+        return;
+    uint64_t open = window_open_ticket(publisher->window);
+    bool fills_window =
+        window_is_full(publisher->window) && window_ready(publisher->window, 0).first >= open;
+    if (fills_window || publisher->halted || publisher->parking.is_waiting)
+        open = publisher->end_ticket;
+    else if (!is_reading(run))
+        publisher->end_ticket = MIN(publisher->end_ticket, open);
+    publisher->sink->release(publisher->sink, open);
+}
+
 static bool turn_until_done(struct publisher *publisher, struct run *run, struct error *failure,
                             struct error *err)
 {
@@ -160,6 +178,7 @@ static bool turn_until_done(struct publisher *publisher, struct run *run, struct
         if (!tend(publisher, err))
             return false;
         read_source(publisher, run, failure);
+        release_events(publisher, run);
         publisher->now_us = g_get_real_time();
         if (publisher->sink && !publisher->sink->poll(publisher->sink, &run->wait_ms, err))
             return false;

@@ -43,7 +43,7 @@ bool publisher_open_sink(struct publisher *publisher, struct error *err)
         [SINK_KAFKA] = sink_kafka_open, [SINK_HANDLERS] = sink_handlers_open};
     const struct publisher_plan *plan = &publisher->plan;
     struct sink_listener listener = {on_done, publisher, plan->on_refusal == REFUSAL_STOPS,
-                                     plan->is_retry};
+                                     plan->is_retry, plan->exactly_once};
     if (publisher->sink)
         publisher->sink->close(publisher->sink);
     publisher->sink = openers[publisher->config->relay.sink](publisher->config, listener, err);

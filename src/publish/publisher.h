@@ -8,6 +8,8 @@
 #include "outbox/outboxes.h"
 #include "publish/checkpoint.h"
 
+struct exactly_once;
+
 enum on_refusal {
     REFUSAL_PARKS,
     REFUSAL_STOPS, /* settles what came before the event, then fails with ERROR_OPERATOR */
@@ -27,6 +29,7 @@ struct publisher_plan {
     bool is_retry;                   /* the events are dead letters that are being sent again */
     const struct outboxes *outboxes; /* all that its sources offer rows of */
     int64_t park_limit;              /* as relay.park_limit; it needs a target */
+    const struct exactly_once *exactly_once; /* for the sink; may be NULL */
 };
 
 struct publish_counts {

@@ -4,6 +4,8 @@
 #include "format/record.h"
 #include "outbox/outbox.h"
 
+struct exactly_once;
+
 struct sink_listener {
     /* Called once for each event, in any order, from send() or poll(). `refusal` is NULL once the
      * event is safely stored, or says why it never can be. */
@@ -13,6 +15,7 @@ struct sink_listener {
     bool stops_at_refusal;
     /* The events are dead letters that are being sent again. */
     bool is_retry;
+    const struct exactly_once *exactly_once; /* NULL unless relay.delivery asks for it */
 };
 
 struct sink {
@@ -25,6 +28,11 @@ struct sink {
     void (*close)(struct sink *sink);
     /* Readable when poll() has work, or -1. */
     int fd;
+    /* These two are NULL unless the sink has transactions. It then holds events back until they are
+     * released: those before `end_ticket`, which ends a transaction of the database. */
+    void (*release)(struct sink *sink, uint64_t end_ticket);
+    /* The events before `end_ticket` are settled. */
+    void (*settled)(struct sink *sink, uint64_t end_ticket);
 };
 
 /* What else a sink does is in its struct sink_kind (config/relay.h). It borrows `config`. */
