@@ -7,6 +7,10 @@
 
 /* Stands in the record for the outbox of a slot that has many. */
 #define MANY "'walpost.relay_table'"
+/* A condition on the record `r`: no row is waiting to be published from its table. */
+#define NO_BACKLOG                                                                                 \
+    "r.owed IS NULL AND NOT EXISTS (SELECT FROM walpost.backlog b WHERE b.slot = r.slot)"          \
+    " AND NOT EXISTS (SELECT FROM walpost.early_row e WHERE e.slot = r.slot)"
 #define TABLES_DRIFT "(SELECT min(drift) FROM walpost.changed_tables(slot) WHERE outbox = " MANY ")"
 
 bool state_read_slot(struct db *db, const char *name, struct slot *slot, struct error *err)
@@ -183,6 +187,30 @@ char *state_owes_condition(const char *name)
 {
     return g_strdup_printf(
         "EXISTS (SELECT FROM walpost.relay WHERE slot = '%s' AND owed IS NOT NULL)", name);
+}
+
+/* A transaction below the slot's catalog_xmin ended before the slot's confirmed position. */
+char *state_passed_condition(const char *name)
+{
+    return g_strdup_printf(
+        "age(o.xmin) > (SELECT age(catalog_xmin) FROM walpost.relay r"
+        " JOIN pg_replication_slots ON slot_name = r.slot WHERE r.slot = '%s' AND " NO_BACKLOG ")",
+        name);
+}
+
+bool state_has_passed(struct db *db, const char *name, lsn_t lsn, bool *is_running,
+                      bool *has_passed, struct error *err)
+{
+    g_autoptr(PGresult) relay = db_query(
+        db, err,
+        "SELECT active, greatest(done_lsn, confirmed_flush_lsn) >= $2 AND " NO_BACKLOG
+        " FROM walpost.relay r JOIN pg_replication_slots ON slot_name = slot WHERE slot = $1",
+        name, lsn_text(lsn).text);
+    if (!relay)
+        return false;
+    *is_running = PQntuples(relay) > 0 && db_bool(relay, 0, 0);
+    *has_passed = PQntuples(relay) > 0 && db_bool(relay, 0, 1);
+    return true;
 }
 
 static bool ask(PGresult *owned, bool *answer)

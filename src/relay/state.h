@@ -88,6 +88,12 @@ MUST_CHECK bool state_advance(struct db *db, const struct state *state, struct p
 /* A new SQL condition: the slot's backlog is still to be listed. */
 char *state_owes_condition(const char *name);
 
+/* A new SQL condition on a row under the alias `o`: the relay is known to be past its commit. */
+char *state_passed_condition(const char *name);
+/* Whether a relay holds the slot, and whether all that committed before `lsn` is settled. */
+MUST_CHECK bool state_has_passed(struct db *db, const char *name, lsn_t lsn, bool *is_running,
+                                 bool *has_passed, struct error *err);
+
 /* Whether there is a table walpost.relay at all. */
 MUST_CHECK bool state_is_installed(struct db *db, bool *is_installed, struct error *err);
 MUST_CHECK bool state_uses_publication(struct db *db, const char *publication, bool *is_used,
