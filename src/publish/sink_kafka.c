@@ -40,7 +40,7 @@ struct sink *sink_kafka_open(const struct config *config, struct sink_listener l
     struct kafka_sink *self = g_new(struct kafka_sink, 1);
     *self = (struct kafka_sink){{send_record, poll_producer, close_sink, producer_fd(producer)},
                                 producer};
-    if (outbox->config->registry.url)
-        return sink_open_registry(outbox->config, &self->sink, listener, err);
+    if (config->registry.url)
+        return sink_open_registry(config, &self->sink, listener, err);
     return &self->sink;
 }
