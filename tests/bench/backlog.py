@@ -48,7 +48,7 @@ class Backfill(Backlog):
             began = time.monotonic()
             run = contender.enter(stage)
             init_s = time.monotonic() - began
-            figures = drain(stage, run, events, contender.changes_rows)
+            figures = drain(stage, run, events, contender)
             # `walpost init` lists the rows, which is part of the work.
             if isinstance(contender, Relay):
                 figures["rate"] = 1 / (1 / figures["rate"] + init_s / events)
@@ -103,7 +103,7 @@ def take_turns(stage, contenders, runs, events):
         if isinstance(contender, Decoding):
             yield contender, decode(stage, run, events)
         else:
-            yield contender, drain(stage, run, events, contender.changes_rows)
+            yield contender, drain(stage, run, events, contender)
 
 
 def decode(stage, count_messages, events):
@@ -114,7 +114,7 @@ def decode(stage, count_messages, events):
     return figures
 
 
-def drain(stage, run, events, changes_rows):
+def drain(stage, run, events, contender):
     """Measures from the first event at the broker to the last, or to the last row's mark."""
     stage.rig.empty_topic(stage.topic)
     began = time.monotonic()
@@ -124,11 +124,13 @@ def drain(stage, run, events, changes_rows):
     start_ms = (time.monotonic() - began) * 1000
     with closing(Meter(stage, run.pid)) as meter:
         follow(stage.published, events, run.check)
-        if changes_rows:
+        if contender.uses_transactions:
+            follow(lambda: stage.is_committed(events - 1), 1, run.check)
+        if contender.changes_rows:
             # Looking at every row again and again would compete with the marking.
             follow(lambda: not stage.last_is_pending(), 1, run.check)
         figures = meter.stop(events - early)
-        if changes_rows and stage.any_is_pending():
+        if contender.changes_rows and stage.any_is_pending():
             follow(lambda: not stage.any_is_pending(), 1, run.check)
             figures = meter.stop(events - early)
     run.stop()

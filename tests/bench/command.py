@@ -94,10 +94,10 @@ def choose(options):
 
 
 def warm_workers(rig, lineups):
-    jvms = {each.warm_jvm: each.name for chosen in lineups for each in chosen if each.warm_jvm}
-    for jvm, name in jvms.items():
-        print(f"warming up {name}", flush=True)
-        for scenario in warm_up(jvm):
+    workers = {each.warm_worker: each for chosen in lineups for each in chosen if each.warm_worker}
+    for worker, contender in workers.items():
+        print(f"warming up {contender.name}", flush=True)
+        for scenario in warm_up(*worker):
             list(scenario.round(rig, scenario.contenders))
 
 

@@ -12,6 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bench.events import AVRO_SCHEMA
 from bench.meter import reset_peak_memory, wait_until_idle
 from bench.rig import KAFKA_JVM
 from support.debezium import STRING, Connect, connector_config
@@ -37,6 +38,16 @@ TUNED = {
 FOR_LATENCY = TUNED | {"poll.interval.ms": 1, "producer.override.linger.ms": 0}
 # The usual queue of 10 kB events would fill the heap.
 FOR_LARGE_EVENTS = TUNED | {"max.batch.size": 1024, "max.queue.size": 4096}
+# Only a distributed worker delivers exactly once.
+EXACTLY_ONCE = {"exactly.once.support": "required", "transaction.boundary": "poll"}
+EXACTLY_ONCE_WORKER = {
+    "group.id": "connect",
+    "exactly.once.source.support": "enabled",
+    "offset.storage.partitions": 1,
+    "status.storage.partitions": 1,
+    **{f"{store}.storage.topic": f"connect-{store}" for store in ("config", "offset", "status")},
+    **{f"{store}.storage.replication.factor": 1 for store in ("config", "offset", "status")},
+}
 WAL2JSON_OPTIONS = (
     "'format-version', '2', 'actions', 'insert', 'include-xids', '1', 'include-lsn', '1',"
     " 'include-timestamp', '1', 'include-types', '0', 'include-schemas', '0',"
@@ -49,7 +60,8 @@ class Contender:
     name: str
     relays = True
     changes_rows = False
-    warm_jvm = None
+    uses_transactions = False
+    warm_worker = None
 
 
 class Nobody(Contender):
@@ -66,11 +78,25 @@ class Relay(Contender):
     def changes_rows(self):
         return self.options.get("after_publish") != "keep"
 
+    @property
+    def uses_transactions(self):
+        return self.options.get("delivery") == "exactly_once"
+
+    def sections(self, stage):
+        return {"relay": {"slot": stage.rig.name("walpost"), **self.options}}
+
     def enter(self, stage):
-        slot = stage.rig.name("walpost")
-        walpost = stage.rig.walpost(stage.db, relay={"slot": slot, **self.options})
+        walpost = stage.rig.walpost(stage.db, **self.sections(stage))
         stage.enter_context(closing(walpost)).run("init")
         return ProcessRun(stage, lambda: walpost.start("relay"))
+
+
+class AvroRelay(Relay):
+    def sections(self, stage):
+        registry = stage.rig.registry
+        registry.register(f"{stage.topic}-value", AVRO_SCHEMA)
+        wait_until_idle(registry.process.pid)
+        return super().sections(stage) | {"registry": {"url": registry.url}}
 
 
 class Poller(Contender):
@@ -131,8 +157,13 @@ class Debezium(Contender):
     is_warm: bool = True
 
     @property
-    def warm_jvm(self):
-        return self.jvm if self.is_warm else None
+    def uses_transactions(self):
+        return "exactly.once.support" in self.options
+
+    @property
+    def warm_worker(self):
+        """Contenders for which this is equal share a worker."""
+        return (self.jvm, self.uses_transactions) if self.is_warm else None
 
     def config(self, db, name):
         """Makes the connector's slot, and returns its configuration."""
@@ -147,21 +178,30 @@ class Debezium(Contender):
     def enter(self, stage):
         name = stage.rig.name("slot")
         config = self.config(stage.db, name)
-        if self.warm_jvm:
-            return ConnectorRun(stage, warm_worker(stage.rig, self.warm_jvm), name, config)
+        if self.is_warm:
+            return ConnectorRun(stage, warm_worker(stage.rig, *self.warm_worker), name, config)
         worker = Connect(stage.rig.dir / name, stage.rig.kafka, {name: config}, jvm_flags=self.jvm)
         return WorkerRun(stage.enter_context(closing(worker)))
 
 
-def warm_worker(rig, jvm_flags):
-    """The one worker with these flags."""
-    if jvm_flags not in rig.workers:
-        worker = Connect(rig.dir / rig.name("worker"), rig.kafka, {}, jvm_flags=jvm_flags)
+class DistributedConnect(Connect):
+    main = "org.apache.kafka.connect.cli.ConnectDistributed"
+
+
+def warm_worker(rig, jvm_flags, uses_transactions):
+    """The one worker of that kind."""
+    kind = jvm_flags, uses_transactions
+    if kind not in rig.workers:
+        folder = rig.dir / rig.name("worker")
+        if uses_transactions:
+            worker = DistributedConnect(folder, rig.kafka, {}, EXACTLY_ONCE_WORKER, jvm_flags)
+        else:
+            worker = Connect(folder, rig.kafka, {}, jvm_flags=jvm_flags)
         rig.enter_context(closing(worker)).launch()
         address = worker.url.removeprefix("http://")
         wait_until(lambda: http_get(address, "/health")[0] == 200, "Kafka Connect", interval=0.2)
-        rig.workers[jvm_flags] = worker
-    return rig.workers[jvm_flags]
+        rig.workers[kind] = worker
+    return rig.workers[kind]
 
 
 class WorkerRun:

@@ -102,4 +102,4 @@ class TenantBacklog(Scenario):
         events = stage.rig.scaled(self.events)
         stage.write_backlog(events, self.each, schemas=tenants)
         run = ProcessRun(stage, lambda: walpost.start("relay"))
-        return drain(stage, run, events, contender.changes_rows)
+        return drain(stage, run, events, contender)

@@ -17,6 +17,28 @@ PARTITIONS = 6
 BODIES = 1009
 STAMP = re.compile(rb"#(\d{9})@(\d{16})")
 NUMBER = re.compile(rb"#(\d{9})")
+AVRO_SCHEMA = {
+    "type": "record",
+    "name": "Order",
+    "fields": [
+        {"name": "stamp", "type": "string"},
+        {
+            "name": "items",
+            "type": {
+                "type": "array",
+                "items": {
+                    "type": "record",
+                    "name": "Item",
+                    "fields": [
+                        {"name": "sku", "type": "string"},
+                        {"name": "quantity", "type": "int"},
+                    ],
+                },
+            },
+        },
+        {"name": "note", "type": ["null", "string"], "default": None},
+    ],
+}
 
 
 def now_micros():
@@ -53,8 +75,9 @@ def numbers_in(chunks):
     return numpy.frombuffer(digits, "S9").astype(numpy.int64)
 
 
-def numbers_in_topic(kafka, topic):
-    command = ["kcat", "-Cqe", "-b", kafka.address, "-t", topic, "-o", "beginning"]
+def numbers_in_topic(kafka, topic, start="beginning"):
+    """Of the committed records. A `start` of -N reads each partition's last N offsets."""
+    command = ["kcat", "-Cqe", "-b", kafka.address, "-t", topic, "-o", start]
     # A full queue would make the client pause for a second.
     options = ["fetch.wait.max.ms=5", "queued.min.messages=5000000"]
     options.append("queued.max.messages.kbytes=2000000")

@@ -36,6 +36,8 @@ class Latency(Scenario):
                 with closing(Meter(stage, run.pid)) as meter:
                     delays_ms = [receive(consumer, run) for _ in range(events)]
                     figures = meter.stop(events)
+        if contender.uses_transactions:
+            follow(stage.committed, orders(stage), run.check)
         finish(stage, run)
         return figures | percentiles(delays_ms)
 

@@ -5,6 +5,7 @@ import tempfile
 import time
 import uuid
 from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
@@ -13,6 +14,7 @@ from bench.events import BODIES, KEYS, PARTITIONS, audit, bodies, numbers_in_top
 from support.events import OUTBOX_TABLE
 from support.kafka import Kafka, KafkaClient
 from support.postgres import Postgres
+from support.registry import Registry
 from support.wait import TIMEOUT_S, wait_until
 from support.walpost import RELEASE_BINARY, Walpost
 
@@ -58,6 +60,10 @@ class Rig(ExitStack):
             self.kafka = KafkaClient(broker.start().address)
             self.broker_pids = [broker.process.pid]
             self._warm_broker()
+
+    @cached_property
+    def registry(self):
+        return self.enter_context(closing(Registry(self.dir))).wait_ready()
 
     def name(self, stem):
         return f"{stem}_{uuid.uuid4().hex[:8]}"
@@ -143,7 +149,15 @@ class Stage(ExitStack):
         query = "SELECT EXISTS (SELECT FROM {}.outbox WHERE NOT is_published)"
         return any(self.value(query.format(schema)) for schema in self.schemas)
 
+    def committed(self):
+        return len(numbers_in_topic(self.rig.kafka, self.topic))
+
+    def is_committed(self, number):
+        """Whether that event, one of the last, is in a Kafka transaction that has committed."""
+        return number in numbers_in_topic(self.rig.kafka, self.topic, "-20")
+
     def published(self):
+        """The markers of Kafka's transactions count too."""
         return self.rig.kafka.count(self.topic)
 
     def audit(self, events):

@@ -2,11 +2,13 @@
 
 from bench.backlog import Backfill, Backlog, SharedBacklog
 from bench.contenders import (
+    EXACTLY_ONCE,
     FOR_LARGE_EVENTS,
     FOR_LATENCY,
     SHIPPED_JVM,
     TUNED,
     TUNED_JVM,
+    AvroRelay,
     Contender,
     Debezium,
     Decoding,
@@ -30,6 +32,14 @@ def stream_only(plugin):
 
 def tuned(options=TUNED):
     return Debezium("debezium-tuned", TUNED_JVM, options)
+
+
+def tuned_exactly_once(options=TUNED):
+    return Debezium("debezium-once", TUNED_JVM, options | EXACTLY_ONCE)
+
+
+def exactly_once(contender):
+    return Relay(f"{contender.name}-once", contender.options | {"delivery": "exactly_once"})
 
 
 DEFAULTS = Relay("defaults")
@@ -78,6 +88,25 @@ SCENARIOS = {
         warm_s=1.5,
         seconds=5,
     ),
+    "exactly-once": Backlog(
+        "Exactly once: backlog, 100-row transactions",
+        [tuned_exactly_once(), PGOUTPUT, exactly_once(PGOUTPUT), DEFAULTS, exactly_once(DEFAULTS)],
+        EVENTS,
+        100,
+    ),
+    "latency-once": Latency(
+        "Exactly once: INSERT to consumer at 1,000 commits a second",
+        [tuned_exactly_once(FOR_LATENCY), exactly_once(DEFAULTS)],
+        commits_per_s=1000,
+        warm_s=1.5,
+        seconds=5,
+    ),
+    "avro": Backlog(
+        "Avro: backlog, 100-row transactions",
+        [PGOUTPUT, AvroRelay("pgoutput-avro", PGOUTPUT.options)],
+        EVENTS,
+        100,
+    ),
     "commit-rate": CommitRate(
         "The application's commit rate",
         [Nobody("no-relay"), SHIPPED, tuned(), POLLER, *WALPOST],
@@ -121,12 +150,13 @@ SCENARIOS = {
 }
 
 
-def warm_up(jvm):
+def warm_up(jvm, uses_transactions):
     """Unmeasured work that gets a new worker's JVM to compile its hot code."""
     if jvm == SHIPPED_JVM:
         return [Backlog("", [SHIPPED], 50_000, 1), Backlog("", [SHIPPED] * 2, 150_000, 100)]
+    debezium = tuned_exactly_once if uses_transactions else tuned
     return [
-        Backlog("", [tuned()] * 2, 100_000, 1),
-        Latency("", [tuned(FOR_LATENCY)], commits_per_s=2000, warm_s=1, seconds=9),
-        Backlog("", [tuned()] * 3, EVENTS, 100),
+        Backlog("", [debezium()] * 2, 100_000, 1),
+        Latency("", [debezium(FOR_LATENCY)], commits_per_s=2000, warm_s=1, seconds=9),
+        Backlog("", [debezium()] * 3, EVENTS, 100),
     ]

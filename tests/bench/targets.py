@@ -73,12 +73,17 @@ def backlogs(contender, work, bound, ratio_100, ratio_1):
     ]
 
 
+def share(work, scenario, contender, least, base, base_name):
+    """A rate as a share of that of `base`, another walpost in the same scenario."""
+    own, goal = (scenario, contender), f"at least {least} × {base_name}"
+    return Target(work, "rate", own, goal, lambda ratio: ratio >= least, ((scenario, base),))
+
+
 def tenants(contender, work):
-    own, one = ("tenants", f"{contender}-1000"), ("tenants", f"{contender}-1")
-    goal = "at least 0.8 × one table"
+    many = f"{contender}-1000"
     return [
-        Target(f"1,000 tenants, {work}", "rate", own, goal, lambda ratio: ratio >= 0.8, (one,)),
-        alone(f"1,000 tenants, {work}: start", "start_ms", *own, "at most", 5000),
+        share(f"1,000 tenants, {work}", "tenants", many, 0.8, f"{contender}-1", "one table"),
+        alone(f"1,000 tenants, {work}: start", "start_ms", "tenants", many, "at most", 5000),
     ]
 
 
@@ -106,6 +111,12 @@ TARGETS = [
     alone("100 pipelines at rest: memory", "peak_mb", "pipelines", "walpost-100", "at most", 150),
     *tenants(PGOUTPUT, "pgoutput, keep"),
     *tenants("defaults", "all defaults"),
+    share("Avro, pgoutput, keep", "avro", "pgoutput-avro", 0.7, PGOUTPUT, "plain"),
+    *(
+        share(f"Exactly once, {work}", "exactly-once", f"{base}-once", 0.8, base, "at least once")
+        for work, base in (("pgoutput, keep", PGOUTPUT), ("all defaults", "defaults"))
+    ),
+    alone("Exactly once: delay, p50", "p50_ms", "latency-once", "defaults-once", "under", 25),
     *unchanged("10 × the backlog, pgoutput, keep", "backlog-x10", "backlog-100", PGOUTPUT),
     *unchanged("10 × the backlog, all defaults", "marking-x10", "marking", "defaults"),
     *unchanged("10 × the transaction, pgoutput, keep", "backlog-1000", "backlog-100", PGOUTPUT),

@@ -40,6 +40,8 @@ class Connect:
     started again resumes from the offsets in `folder`.
     """
 
+    main = "org.apache.kafka.connect.cli.ConnectStandalone"
+
     def __init__(self, folder, kafka, connectors, properties=None, jvm_flags=CHEAP_JVM, env=None):
         self.dir = folder
         self.dir.mkdir(parents=True, exist_ok=True)
@@ -73,8 +75,7 @@ class Connect:
 
     def launch(self):
         """Starts the process without waiting."""
-        main = "org.apache.kafka.connect.cli.ConnectStandalone"
-        java = ["java", *self.jvm_flags, "-cp", classpath("debezium"), main]
+        java = ["java", *self.jvm_flags, "-cp", classpath("debezium"), self.main]
         with open(self.dir / "connect.log", "w") as log:
             self.process = subprocess.Popen(
                 [*java, self.worker_file, *self.connector_files.values()],
