@@ -1,20 +1,13 @@
 #include "cleanup/cleanup.h"
 
+#include "base/stop.h"
 #include "base/text.h"
 #include "cleanup/sweep.h"
 #include "db/migration.h"
-#include "db/sql.h"
-#include "outbox/outbox.h"
-
-#include <inttypes.h>
-
-struct rule {
-    enum half half;
-    const struct table *table;
-    const char *is_done; /* a condition on a row */
-    const char *since;   /* the time from which its age counts */
-    int64_t retention_ms;
-};
+#include "inbox/store/events.h"
+#include "outbox/row_store.h"
+#include "parked/discarded.h"
+#include "parked/swept.h"
 
 struct metric *cleanup_deleted_metric(enum half half)
 {
@@ -22,34 +15,28 @@ struct metric *cleanup_deleted_metric(enum half half)
                       "table", half_name(half), NULL);
 }
 
-/* Tells `walpost replay --since` that it cannot reach further back, and forgets the discarded
- * events whose rows go now. */
-static char *note_cut_off(const struct table *outbox, const char *cut_off)
+static char *cut_off(int64_t retention_ms)
 {
-    g_autofree char *name = sql_literal(outbox->sql_name);
-    return g_strdup_printf(
-        "INSERT INTO walpost.swept AS old VALUES (%1$s, %2$s) ON CONFLICT (outbox)"
-        " DO UPDATE SET before = greatest(old.before, excluded.before);"
-        "DELETE FROM walpost.discarded WHERE outbox = %1$s AND discarded_at < %2$s",
-        name, cut_off);
+    return g_strdup_printf("(pg_catalog.now() - %s * interval '1 ms')",
+                           number_text(retention_ms).text);
 }
 
-static bool apply(struct db *db, const struct rule *rule, GString *outcome, struct error *err)
+static void describe(GString *outcome, const struct sweep *sweep, int64_t retention_ms,
+                     const char *tables)
 {
-    g_autofree char *cut_off =
-        g_strdup_printf("now() - %" PRId64 " * interval '1 ms'", rule->retention_ms);
-    g_autofree char *condition =
-        g_strdup_printf("%s AND %s < %s", rule->is_done, rule->since, cut_off);
-    g_autofree char *note = rule->half == HALF_OUTBOX ? note_cut_off(rule->table, cut_off) : NULL;
-    struct sweep sweep = {rule->table, condition, note};
-    bool ok = migration_check(db, half_name(rule->half), rule->table->sql_name, err) &&
-              sweep_run(db, &sweep, err);
-    metric_add(cleanup_deleted_metric(rule->half), sweep.deleted);
-    g_string_append_printf(outcome, "deleted %" PRId64 " rows older than %s from %s%s",
-                           sweep.deleted, duration_text(rule->retention_ms).text,
-                           rule->table->sql_name,
-                           sweep.yielded ? "; another process is cleaning it" : "");
-    return ok;
+    g_string_append_printf(outcome, "deleted %s older than %s from %s%s",
+                           count_text(sweep->deleted, "row").text, duration_text(retention_ms).text,
+                           tables, sweep->yielded ? "; another process is cleaning it" : "");
+}
+
+static bool check_none_kept(const struct sweep *sweep, struct error *err)
+{
+    if (sweep->kept == 0)
+        return true;
+    error_set(err, ERROR_FAILED, "%s of %s could not be deleted: %s",
+              count_text(sweep->kept, "row").text, sweep->table->sql_name, sweep->cause);
+    return FAIL_HINT(err, "the other rows are gone; delete what refers to these, or declare the "
+                          "foreign key ON DELETE CASCADE or SET NULL");
 }
 
 static const char *reason_to_leave(const struct outbox *outbox)
@@ -58,41 +45,113 @@ static const char *reason_to_leave(const struct outbox *outbox)
         return "the relay deletes each row that it has published";
     if (outbox->after_publish != AFTER_MARK)
         return "its rows are not marked, so none is known to be published";
-    if (outbox->layout.time < 0)
-        return "without outbox.time_column its rows have no age";
-    Oid type = outbox_column(outbox, outbox->layout.time)->type;
-    if (type != TYPE_TIMESTAMPTZ && type != TYPE_TIMESTAMP && type != TYPE_DATE)
-        return "outbox.time_column is no timestamp, so its rows have no age";
+    g_autofree char *is_old = row_store_older_than(outbox, "now()");
+    if (!is_old)
+        return "without a timestamp in outbox.time_column, or outbox.time_unit for a number, its "
+               "rows have no age";
     return NULL;
 }
 
-static bool clean_outbox(struct db *db, const struct config *config, GString *outcome,
+bool cleanup_deletes_from(const struct outbox *outbox)
+{
+    return reason_to_leave(outbox) == NULL;
+}
+
+/* Adds to `total`. */
+static bool clean_outbox(struct db *db, const struct outbox *outbox, struct sweep *total,
                          struct error *err)
 {
-    GUARD(outbox_free) struct outbox *outbox = outbox_load(db, config, err);
-    if (!outbox)
+    if (!cleanup_deletes_from(outbox))
+        return discarded_trim(db, outbox, err);
+    if (!table_require_visible(db, outbox->table, err))
         return false;
-    const char *reason = reason_to_leave(outbox);
-    if (reason) {
-        g_string_append_printf(outcome, "left %s alone: %s", outbox->table->sql_name, reason);
-        return true;
+    const struct row_store *rows = outbox->rows;
+    g_autofree char *before = cut_off(outbox->config->cleanup.outbox_retention_ms);
+    g_autofree char *is_old = row_store_older_than(outbox, before);
+    g_autofree char *condition = g_strdup_printf("(%s OR %s) AND %s AND NOT %s", rows->is_sent,
+                                                 rows->is_skipped, is_old, rows->is_waiting);
+    g_autofree char *note = swept_statement(outbox, before);
+    struct sweep sweep = {outbox->table, condition, note};
+    bool ok = sweep_run(db, &sweep, err);
+    metric_add(cleanup_deleted_metric(HALF_OUTBOX), sweep.deleted);
+    total->deleted += sweep.deleted;
+    total->yielded |= sweep.yielded;
+    if (!ok || !discarded_trim(db, outbox, err))
+        return false;
+    return check_none_kept(&sweep, err);
+}
+
+static void describe_outboxes(GString *outcome, const struct outboxes *outboxes,
+                              const struct sweep *total)
+{
+    const struct outbox *left = NULL;
+    size_t left_count = 0;
+    for (size_t i = 0; i < outboxes->count; i++) {
+        if (!cleanup_deletes_from(outboxes->items[i]) && left_count++ == 0)
+            left = outboxes->items[i];
     }
-    struct rule rule = {HALF_OUTBOX, outbox->table, outbox->is_sent,
-                        outbox_column(outbox, outbox->layout.time)->sql_name,
-                        config->cleanup.outbox_retention_ms};
-    return apply(db, &rule, outcome, err);
+    if (!left || left_count < outboxes->count) {
+        struct count_text tables = count_text((int64_t)(outboxes->count - left_count), "table");
+        describe(outcome, total, outboxes->config->cleanup.outbox_retention_ms,
+                 outboxes->is_many ? tables.text : outboxes->items[0]->name);
+    }
+    if (!left)
+        return;
+    g_string_append_printf(outcome, "%sleft %s", outcome->len ? "; " : "", left->name);
+    if (left_count > 1)
+        g_string_append_printf(outcome, " and %zu more", left_count - 1);
+    g_string_append_printf(outcome, " alone: %s", reason_to_leave(left));
+}
+
+/* A table that fails does not keep the others from being cleaned. */
+static bool clean_outboxes(struct db *db, const struct config *config, GString *outcome,
+                           struct error *err)
+{
+    GUARD(outboxes_free) struct outboxes *outboxes = outboxes_load(db, config, err);
+    if (!outboxes || !migration_check(db, "relay", "", err))
+        return false;
+    struct sweep total = {0};
+    int64_t failures = 0;
+    for (size_t i = 0; i < outboxes->count && !stop_requested(); i++) {
+        struct error problem;
+        if (clean_outbox(db, outboxes->items[i], &total, &problem))
+            continue;
+        if (outboxes->is_many && g_str_equal(problem.sqlstate, "42P01"))
+            continue;
+        if (outboxes->is_many)
+            error_prefix(&problem, "%s", outboxes->items[i]->name);
+        if (failures++ == 0)
+            *err = problem;
+        if (!db_rollback(db))
+            break;
+    }
+    if (failures == 0 || total.deleted > 0)
+        describe_outboxes(outcome, outboxes, &total);
+    if (failures > 1)
+        return FAIL_PREFIX(err, "the first of %s that failed", count_text(failures, "table").text);
+    return failures == 0 && discarded_trim_dropped(db, err);
 }
 
 static bool clean_inbox(struct db *db, const struct config *config, GString *outcome,
                         struct error *err)
 {
-    GUARD(table_free) struct table *table = table_load(db, config->inbox.table, err);
-    if (!table)
+    GUARD(inbox_free) struct inbox *inbox = inbox_load(db, config, err);
+    if (!inbox || !table_require_visible(db, inbox->table, err))
         return false;
+    int64_t retention_ms = config->cleanup.inbox_retention_ms;
+    g_autofree char *before = cut_off(retention_ms);
     /* A row that another poller marked has no time of processing. */
-    struct rule rule = {HALF_INBOX, table, "is_processed", "coalesce(processed_at, received_at)",
-                        config->cleanup.inbox_retention_ms};
-    return apply(db, &rule, outcome, err);
+    g_autofree char *condition =
+        g_strdup_printf("is_processed AND coalesce(processed_at, received_at) < %s", before);
+    struct sweep sweep = {inbox->table, condition};
+    bool ok = sweep_run(db, &sweep, err);
+    metric_add(cleanup_deleted_metric(HALF_INBOX), sweep.deleted);
+    if (!ok)
+        return false;
+    describe(outcome, &sweep, retention_ms, inbox->name);
+    if (!sweep.yielded && !inbox_trim(db, inbox, retention_ms, err))
+        return false;
+    return check_none_kept(&sweep, err);
 }
 
 bool cleanup_table(const struct config *config, enum half half, GString *outcome, struct error *err)
@@ -100,7 +159,7 @@ bool cleanup_table(const struct config *config, enum half half, GString *outcome
     GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
     if (db) {
         db->keep_waiting = db_until_stop;
-        if ((half == HALF_OUTBOX ? clean_outbox : clean_inbox)(db, config, outcome, err))
+        if ((half == HALF_OUTBOX ? clean_outboxes : clean_inbox)(db, config, outcome, err))
             return true;
     }
     return FAIL_PREFIX(err, "could not clean the %s", half_name(half));

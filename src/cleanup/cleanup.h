@@ -4,9 +4,14 @@
 
 #include "base/metrics.h"
 #include "cleanup/halves.h"
+#include "outbox/outbox.h"
 
-/* Cleans one table once, until done or asked to stop. Appends a sentence on what it did to
- * `outcome`. */
+/* Whether that outbox's rows can be told to be sent and old. */
+bool cleanup_deletes_from(const struct outbox *outbox);
+
+/* Cleans the outboxes or the inbox once, until done or asked to stop. It goes on past rows and
+ * tables that cannot be cleaned, and fails afterwards. `outcome` starts empty, and gets a sentence
+ * on what was done, which a failure may have too. */
 MUST_CHECK bool cleanup_table(const struct config *config, enum half half, GString *outcome,
                               struct error *err);
 

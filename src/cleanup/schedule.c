@@ -11,10 +11,11 @@ static int64_t now_s(void)
     return g_get_real_time() / G_USEC_PER_SEC;
 }
 
-/* Looks at the wall clock each second, as it may be set and the machine may be suspended. */
+/* Looks at the wall clock twice a minute, as it may be set and the machine may be suspended. */
 static bool sleep_until(int64_t due_s)
 {
-    while (now_s() < due_s && stop_sleep_ms(1000 - g_get_real_time() / 1000 % 1000)) {
+    while (now_s() < due_s &&
+           stop_sleep_ms(CLAMP(due_s * 1000 - g_get_real_time() / 1000, 1, 30000))) {
     }
     return !stop_requested();
 }
@@ -41,9 +42,9 @@ bool cleanup_on_schedule(const struct config *config, void *half, struct error *
         bool ok = cleanup_table(config, table, outcome, err);
         due_s = cron_next(&cron, zone, now_s());
         failures = ok ? 0 : failures + 1;
-        if (ok) {
+        if (outcome->len > 0)
             log_info("%s", outcome->str);
-        } else if (!stop_requested()) {
+        if (!ok && !stop_requested()) {
             metric_add(failed, 1);
             log_failure(LOG_WARNING, err);
             if (err->kind == ERROR_TRANSIENT)

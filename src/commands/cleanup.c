@@ -15,29 +15,34 @@ static bool choose_halves(const struct config *config, unsigned *halves, struct 
 {
     if (only) {
         *halves = g_str_equal(only, "inbox") ? HALF_INBOX : HALF_OUTBOX;
-        return g_str_equal(only, half_name(*halves)) ||
-               FAIL(err, ERROR_CONFIG, "--only takes outbox or inbox, not \"%s\"", only);
+        if (!g_str_equal(only, half_name(*halves)))
+            return FAIL(err, ERROR_CONFIG, "--only takes outbox or inbox, not \"%s\"", only);
+        return true;
     }
     GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
     *halves = halves_of(config, db);
     return db != NULL;
 }
 
-static bool clean(const struct config *config, enum half half, struct error *err)
-{
-    g_autoptr(GString) outcome = g_string_new(NULL);
-    if (!cleanup_table(config, half, outcome, err))
-        return false;
-    (void)puts(outcome->str);
-    return true;
-}
-
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
 {
     unsigned halves = 0;
-    return choose_halves(config, &halves, err) &&
-           (!(halves & HALF_OUTBOX) || clean(config, HALF_OUTBOX, err)) &&
-           (!(halves & HALF_INBOX) || clean(config, HALF_INBOX, err));
+    if (!choose_halves(config, &halves, err))
+        return false;
+    bool ok = true;
+    for (enum half half = HALF_OUTBOX; half <= HALF_INBOX; half++) {
+        g_autoptr(GString) outcome = g_string_new(NULL);
+        struct error problem;
+        if (halves & half && !cleanup_table(config, half, outcome, &problem)) {
+            if (!ok)
+                log_failure(LOG_ERROR, err);
+            *err = problem;
+            ok = false;
+        }
+        if (outcome->len > 0)
+            (void)puts(outcome->str);
+    }
+    return ok;
 }
 
 const struct command cleanup_command = {

@@ -23,6 +23,7 @@ static const GOptionEntry flags[] = {
      "GLOB"},
     {"id", 0, 0, G_OPTION_ARG_STRING_ARRAY, &replay.ids,
      "Only this event, or alone: read it from the table; may be repeated", "ID"},
+    {"table", 0, 0, G_OPTION_ARG_STRING, &replay.tables, REPLAY_TABLE_HELP, "TABLES"},
     {"to-topic", 0, 0, G_OPTION_ARG_STRING, &replay.to_topic, "Publish to this topic instead",
      "TOPIC"},
     {"dry-run", 0, 0, G_OPTION_ARG_NONE, &dry_run, "List each event's id, topic and type instead",
@@ -32,8 +33,9 @@ static const GOptionEntry flags[] = {
 
 static bool read_lsn(const char *flag, const char *text, lsn_t *lsn, struct error *err)
 {
-    return !text || (lsn_parse(text, strlen(text), lsn) && (*lsn || text == from)) ||
-           FAIL(err, ERROR_CONFIG, "%s takes an LSN such as 16/B374D848, not \"%s\"", flag, text);
+    if (!text || (lsn_parse(text, strlen(text), lsn) && (*lsn || text == from)))
+        return true;
+    return FAIL(err, ERROR_CONFIG, "%s takes an LSN such as 16/B374D848, not \"%s\"", flag, text);
 }
 
 static bool read_flags(struct error *err)
@@ -46,24 +48,28 @@ static bool read_flags(struct error *err)
                     "replay takes --from LSN [--to LSN], --since TIME [--before TIME], or --id ID");
     if (replay.to_topic && !topic_name_is_legal(slice_of(replay.to_topic)))
         return FAIL(err, ERROR_CONFIG, "--to-topic \"%s\" is not a topic's name", replay.to_topic);
-    return read_lsn("--from", from, &replay.from_lsn, err) &&
-           read_lsn("--to", to, &replay.to_lsn, err) &&
-           (!to || replay.from_lsn <= replay.to_lsn ||
-            FAIL(err, ERROR_CONFIG, "--to lies before --from"));
+    if (!read_lsn("--from", from, &replay.from_lsn, err) ||
+        !read_lsn("--to", to, &replay.to_lsn, err))
+        return false;
+    if (to && replay.to_lsn < replay.from_lsn)
+        return FAIL(err, ERROR_CONFIG, "--to lies before --from");
+    return true;
 }
 
 static bool run_replay(const struct config *config, void *unused G_GNUC_UNUSED, struct error *err)
 {
     if (!replay_run(config, &replay, err))
         return false;
-    log_info("%s %s events", dry_run ? "would replay" : "replayed",
-             number_text(replay.published).text);
+    log_info("%s %s", dry_run ? "would replay" : "replayed",
+             count_text(replay.published, "event").text);
     if (*replay.shortfall.text) {
         *err = replay.shortfall;
         return false;
     }
-    return replay.refused == 0 || FAIL(err, ERROR_FAILED, "%s events could not be published",
-                                       number_text(replay.refused).text);
+    if (replay.refused > 0)
+        return FAIL(err, ERROR_FAILED, "%s could not be published",
+                    count_text(replay.refused, "event").text);
+    return true;
 }
 
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)

@@ -25,14 +25,8 @@ void event_filter_append_globs(GString *sql, const char *column, char *const *gl
         return;
     g_autoptr(GString) patterns = g_string_new("{}");
     for (; *globs; globs++) {
-        g_autoptr(GString) pattern = g_string_new(NULL);
-        for (const char *at = *globs; *at; at++) {
-            if (strchr("%_\\", *at))
-                g_string_append_c(pattern, '\\');
-            g_string_append_c(pattern, *at);
-        }
-        g_strdelimit(g_strdelimit(pattern->str, "*", '%'), "?", '_');
-        sql_array_add(patterns, slice_of(pattern->str));
+        g_autofree char *pattern = sql_like_of_glob(*globs);
+        sql_array_add(patterns, slice_of(pattern));
     }
     g_autofree char *literal = sql_literal(patterns->str);
     g_string_append_printf(sql, " AND %s LIKE ANY (%s::text[])", column, literal);

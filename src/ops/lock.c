@@ -5,10 +5,17 @@ enum {
 };
 
 /* A session that only waits for the lock also keeps out all who come after it. */
-static const char find_holder[] =
-    "SELECT pid, relation::regclass FROM pg_locks WHERE relation = to_regclass($1)"
+#define EXCLUSIVE_LOCKS                                                                            \
+    "pg_locks WHERE mode = 'AccessExclusiveLock' AND pid IS NOT NULL"                              \
     " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-    " AND mode = 'AccessExclusiveLock' AND pid IS NOT NULL ORDER BY granted DESC LIMIT 1";
+
+static const char find_holder[] = "SELECT pid, relation::regclass FROM " EXCLUSIVE_LOCKS
+                                  " AND relation = to_regclass($1) ORDER BY granted DESC LIMIT 1";
+
+PGresult *lock_list(struct db *db, struct error *err)
+{
+    return db_query(db, err, "SELECT DISTINCT relation FROM " EXCLUSIVE_LOCKS " AND relation > 0");
+}
 
 bool lock_find(struct db *db, const char *table, bool *locked, struct error *problem)
 {

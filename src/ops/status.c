@@ -1,10 +1,16 @@
 #include "ops/status.h"
 
-#include "db/sql.h"
-#include "inbox/store/inbox.h"
+#include "cleanup/halves.h"
+#include "due/waiting.h"
+#include "inbox/store/counts.h"
+#include "inbox/store/rejected.h"
 #include "ops/lock.h"
-#include "outbox/names.h"
+#include "ops/status_tables.h"
+#include "parked/parked.h"
+#include "relay/backlog.h"
 #include "relay/continuity.h"
+#include "relay/replay_slot.h"
+#include "relay/served.h"
 
 static bool read_slot_figures(struct db *db, const struct names *names, struct relay_status *status,
                               struct error *err)
@@ -12,7 +18,7 @@ static bool read_slot_figures(struct db *db, const struct names *names, struct r
     g_autoptr(PGresult) row = db_query(
         db, err,
         "SELECT pg_current_wal_lsn(), extract(epoch FROM clock_timestamp()) * 1000, safe_wal_size,"
-        " host(client_addr), (SELECT sum(size - done) FROM walpost.backlog WHERE slot = $1)"
+        " host(client_addr)"
         " FROM (VALUES (1)) AS one LEFT JOIN pg_replication_slots ON slot_name = $1"
         " LEFT JOIN pg_stat_replication ON pid = active_pid",
         names->slot);
@@ -39,77 +45,141 @@ static bool read_slot_figures(struct db *db, const struct names *names, struct r
     bool unlimited = !db_text(row, 0, 2) && state->slot.exists && !state->slot.invalidated;
     status->room_bytes = unlimited ? -1 : MAX(db_number(row, 0, 2), 0);
     g_strlcpy(status->holder_address, PQgetvalue(row, 0, 3), sizeof status->holder_address);
-    status->backfill_left = db_number(row, 0, 4);
+    return backlog_count(db, names->slot, &status->backfill_left, err);
+}
+
+/* Counts the rows of a query. */
+static bool count_query(struct db *db, const char *query, struct row_count *rows, struct error *err)
+{
+    g_autofree char *from = g_strdup_printf("(%s) counted", query);
+    return row_count_read(db, from, "true", rows, err);
+}
+
+static bool count_own_tables(struct db *db, struct relay_status *status, struct error *err)
+{
+    const char *slot = status->state.name;
+    g_autofree char *parked = parked_query(slot);
+    struct row_count waiting;
+    if (!row_count_begin(db, err) || !count_query(db, parked, &status->dead, err) ||
+        !scheduled_status(db, slot, &status->scheduled, err) ||
+        !waiting_count(db, slot, &waiting, err))
+        return false;
+    status->scheduled.events.count += waiting.count;
+    status->scheduled.events.exact &= waiting.exact;
+    return db_commit(db, err);
+}
+
+static bool check_lock(struct db *db, struct relay_status *status, struct error *err)
+{
+    if (status->state.has_many)
+        return true;
+    if (!lock_find(db, status->state.outbox, &status->locked, err))
+        return false;
+    if (status->locked)
+        status->trouble = *err;
     return true;
 }
 
-static bool read_replay_reach(struct db *db, struct relay_status *status, struct error *err)
+static void table_status_clear(void *pointer)
 {
-    status->replay_ms = -1;
-    if (!status->replay_lsn)
-        return true;
-    g_autoptr(PGresult) row = db_query(db, err,
-                                       "SELECT extract(epoch FROM now() - min(at)) * 1000"
-                                       " FROM walpost.waypoint WHERE slot = $1 AND lsn >= $2",
-                                       status->state.name, lsn_text(status->replay_lsn).text);
-    if (row && db_text(row, 0, 0))
-        status->replay_ms = MAX(db_number(row, 0, 0), 0);
-    return row != NULL;
+    struct table_status *table = pointer;
+    g_free(table->name);
+    g_free(table->trouble);
 }
 
-static bool count_events(struct db *db, const struct config *config, struct relay_status *status,
-                         struct error *err)
+/* `details` may be NULL. */
+static bool read_relay(struct db *db, const struct config *config, struct relay_status *status,
+                       struct status *details, struct error *err)
 {
-    g_autofree char *slot = sql_literal(status->state.name);
-    g_autofree char *is_ours = g_strconcat("slot = ", slot, NULL);
-    /* The table may be what is broken. */
-    bool readable = !status->broken && !status->locked;
-    GUARD(outbox_free) struct outbox *outbox = readable ? outbox_load(db, config, err) : NULL;
-    if (readable && (!outbox || !continuity_check_config(&status->state, outbox, err)))
+    *status = (struct relay_status){.replay_ms = -1};
+    struct names names = names_resolve(config, db->database);
+    if (!state_require(db, names.slot, &status->state, err))
         return false;
-    return row_count_begin(db, err) &&
-           row_count_read(db, "walpost.parked", is_ours, &status->dead, err) &&
-           (!outbox || outbox->after_publish == AFTER_KEEP ||
-            row_count_read(db, outbox->table->sql_name, outbox->is_pending, &status->pending,
-                           err)) &&
-           db_commit(db, err);
+    status->broken = !continuity_check(&status->state, NULL, &status->trouble);
+    if (!status->broken && !check_lock(db, status, err))
+        return false;
+    if (!read_slot_figures(db, &names, status, err) || !count_own_tables(db, status, err))
+        return false;
+    if (status->replay_lsn &&
+        !replay_slot_reach_ms(db, names.slot, status->replay_lsn, &status->replay_ms, err))
+        return false;
+    if (details && status->state.has_many &&
+        !(details->losses = served_losses(db, names.slot, err)))
+        return false;
+    /* The table may be what is broken. */
+    if (status->broken || status->locked)
+        return true;
+    GUARD(outboxes_free) struct outboxes *outboxes = outboxes_load(db, config, err);
+    if (!outboxes || !continuity_check_outboxes(&status->state, outboxes, err))
+        return false;
+    if (details && outboxes->is_many) {
+        details->tables = g_array_new(FALSE, FALSE, sizeof(struct table_status));
+        g_array_set_clear_func(details->tables, table_status_clear);
+    }
+    return status_count_tables(db, outboxes, status, details ? details->tables : NULL, err);
 }
 
 bool status_of_relay(struct db *db, const struct config *config, struct relay_status *status,
                      struct error *err)
 {
-    *status = (struct relay_status){0};
-    struct names names = names_resolve(config, db->database);
-    if (!state_require(db, names.slot, &status->state, err))
-        return false;
-    status->broken = !continuity_check(&status->state, NULL, &status->trouble);
-    if (!status->broken && !lock_find(db, config->outbox.table, &status->locked, err))
-        return false;
-    if (status->locked)
-        status->trouble = *err;
-    return read_slot_figures(db, &names, status, err) && read_replay_reach(db, status, err) &&
-           count_events(db, config, status, err);
+    return read_relay(db, config, status, NULL, err);
 }
 
-static bool read_oldest(struct db *db, const struct inbox *inbox, struct inbox_status *status,
+static bool handlers_stand_out(const struct config *config, const PGresult *handlers)
+{
+    for (int row = 0; row < PQntuples(handlers); row++) {
+        const struct handler_config *handler = config->handlers->pdata[row];
+        if (handler->fan_out || handler_traits(handler)->is_claimed ||
+            db_bool(handlers, row, HANDLER_PAUSED) || db_number(handlers, row, HANDLER_HELD_MS) > 0)
+            return true;
+    }
+    return false;
+}
+
+static bool read_inbox_details(struct db *db, const struct inbox *inbox, struct status *details,
+                               struct error *err)
+{
+    if (details->inbox->skipped.count > 0) {
+        details->skipped_types = inbox_skipped_types(db, inbox, err);
+        if (!details->skipped_types)
+            return false;
+    }
+    if (inbox->config->handlers->len == 0)
+        return true;
+    details->handlers = inbox_handler_counts(db, inbox, err);
+    if (!details->handlers)
+        return false;
+    if (!handlers_stand_out(inbox->config, details->handlers))
+        g_clear_pointer(&details->handlers, PQclear);
+    return true;
+}
+
+static bool count_inbox(struct db *db, const struct inbox *inbox, struct inbox_status *status,
                         struct error *err)
 {
-    g_autofree char *sql = g_strdup_printf(
-        "SELECT extract(epoch FROM now() - min(received_at)) * 1000 FROM ("
-        "(SELECT received_at FROM %1$s WHERE " INBOX_IS_FRESH " ORDER BY sequence LIMIT 1)"
-        " UNION ALL (SELECT received_at FROM %1$s WHERE " INBOX_IS_RETRYING " LIMIT %2$d)) AS old",
-        inbox->name, ROW_COUNT_EXACT_MAX);
-    g_autoptr(PGresult) row = db_query(db, err, sql);
-    if (row)
-        status->oldest_ms = MAX(db_number(row, 0, 0), 0);
-    return row != NULL;
+    struct inbox_counts counts;
+    struct row_count rejected;
+    g_autofree char *query = rejected_query(inbox);
+    if (!inbox_count(db, inbox, &counts, err) || !row_count_begin(db, err) ||
+        !count_query(db, query, &rejected, err))
+        return false;
+    status->backlog = counts.backlog;
+    status->retrying = counts.retrying;
+    status->skipped = counts.skipped;
+    status->oldest_ms = counts.oldest_ms;
+    status->dead = counts.dead;
+    status->dead.count += rejected.count;
+    status->dead.exact &= rejected.exact;
+    return db_commit(db, err);
 }
 
-bool status_of_inbox(struct db *db, const struct config *config, struct inbox_status *status,
-                     struct error *err)
+/* `details` may be NULL. */
+static bool read_inbox(struct db *db, const struct config *config, struct inbox_status *status,
+                       struct status *details, struct error *err)
 {
     *status = (struct inbox_status){0};
-    if (!lock_find(db, config->inbox.table, &status->locked, err))
+    g_autofree char *name = table_qualify(db, config->inbox.table, err);
+    if (!name || !lock_find(db, name, &status->locked, err))
         return false;
     if (status->locked) {
         g_strlcpy(status->table, config->inbox.table, sizeof status->table);
@@ -120,16 +190,50 @@ bool status_of_inbox(struct db *db, const struct config *config, struct inbox_st
     if (!inbox)
         return false;
     g_strlcpy(status->table, inbox->name, sizeof status->table);
-    g_autofree char *is_ours = g_strconcat("inbox = ", inbox->literal, NULL);
-    struct row_count rejected;
-    if (!row_count_begin(db, err) ||
-        !row_count_read(db, inbox->name, INBOX_IS_PENDING, &status->backlog, err) ||
-        !row_count_read(db, inbox->name, INBOX_IS_RETRYING, &status->retrying, err) ||
-        !row_count_read(db, inbox->name, INBOX_IS_DEAD, &status->dead, err) ||
-        !row_count_read(db, "walpost.inbox_rejected", is_ours, &rejected, err) ||
-        !read_oldest(db, inbox, status, err))
+    if (!table_require_visible(db, inbox->table, err)) {
+        status->hidden = err->kind == ERROR_OPERATOR && !*err->sqlstate;
+        status->trouble = *err;
+        return status->hidden;
+    }
+    if (!count_inbox(db, inbox, status, err))
         return false;
-    status->dead.count += rejected.count;
-    status->dead.exact &= rejected.exact;
-    return db_commit(db, err);
+    return !details || read_inbox_details(db, inbox, details, err);
+}
+
+bool status_of_inbox(struct db *db, const struct config *config, struct inbox_status *status,
+                     struct error *err)
+{
+    return read_inbox(db, config, status, NULL, err);
+}
+
+struct status *status_read(const struct config *config, struct error *err)
+{
+    GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
+    if (!db)
+        return NULL;
+    GUARD(status_free) struct status *status = g_new0(struct status, 1);
+    status->config = config;
+    unsigned halves = halves_of(config, db);
+    if (halves & HALF_OUTBOX) {
+        status->relay = g_new(struct relay_status, 1);
+        if (!read_relay(db, config, status->relay, status, err))
+            return NULL;
+    }
+    if (halves & HALF_INBOX) {
+        status->inbox = g_new(struct inbox_status, 1);
+        if (!read_inbox(db, config, status->inbox, status, err))
+            return NULL;
+    }
+    return g_steal_pointer(&status);
+}
+
+void status_free(struct status *status)
+{
+    g_free(status->relay);
+    g_free(status->inbox);
+    g_clear_pointer(&status->tables, g_array_unref);
+    PQclear(status->skipped_types);
+    PQclear(status->handlers);
+    PQclear(status->losses);
+    g_free(status);
 }

@@ -1,9 +1,32 @@
-/* The status as a screen and as JSON. No I/O. Either side may be NULL. */
+/* The status as a screen and as JSON. No I/O. */
 #pragma once
 
 #include "ops/status.h"
 
-void status_append_text(GString *out, const struct relay_status *relay,
-                        const struct inbox_status *inbox);
-void status_append_json(GString *out, const struct relay_status *relay,
-                        const struct inbox_status *inbox);
+/* The oldest event is this late, or less, while a half counts as keeping up. */
+enum {
+    STATUS_BEHIND_MS = 60000
+};
+
+/* The words in docs/checks.md. */
+const char *status_relay_state(const struct relay_status *relay);
+const char *status_inbox_state(const struct inbox_status *inbox);
+/* The table, or the list or glob that stands for many. */
+const char *status_relay_table(const struct status *status);
+
+void status_put_text(GString *out, const struct status *status);
+/* Adds the members "relay" and "inbox" to an open object. */
+void status_put_json(GString *out, const struct status *status);
+
+/* About to go. */
+static inline void status_append_text(GString *out, struct relay_status *relay,
+                                      struct inbox_status *inbox)
+{
+    status_put_text(out, &(struct status){relay, inbox});
+}
+static inline void status_append_json(GString *out, struct relay_status *relay,
+                                      struct inbox_status *inbox)
+{
+    status_put_json(g_string_append_c(out, '{'), &(struct status){relay, inbox});
+    g_string_append(out, "}\n");
+}

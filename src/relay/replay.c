@@ -5,6 +5,10 @@
 #include "base/text.h"
 #include "db/moment.h"
 #include "db/sql.h"
+#include "due/waiting.h"
+#include "outbox/patterns.h"
+#include "outbox/row_store.h"
+#include "parked/swept.h"
 #include "publish/chunks.h"
 #include "publish/publisher.h"
 #include "publish/source_slot.h"
@@ -17,20 +21,62 @@
 struct run {
     struct replay *replay;
     struct session *session;
+    GHashTable *tables; /* the set of outboxes that were asked for */
+    GHashTable *ids;    /* the set of ids that the rows are filtered by, or NULL */
     char slot[64];
     struct source *source;
     struct publisher *publisher;
     struct progress progress;
 };
 
-static bool has_id(char *const *ids, struct slice id)
+GPtrArray *replay_choose_tables(const struct outboxes *outboxes, const char *tables,
+                                struct error *err)
 {
-    for (; *ids; ids++) {
-        if (id.size == strlen(*ids) && (slice_is(id, *ids) || g_uuid_string_is_valid(*ids)) &&
-            g_ascii_strncasecmp(id.data, *ids, id.size) == 0)
-            return true;
+    g_autoptr(GPtrArray) patterns = patterns_parse(tables ? tables : "*.*", err);
+    if (!patterns) {
+        error_prefix(err, "--table");
+        return NULL;
     }
-    return false;
+    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
+    for (size_t i = 0; i < outboxes->count; i++) {
+        const struct table *table = outboxes->items[i]->table;
+        bool matches = !tables;
+        for (guint k = 0; !matches && k < patterns->len; k++)
+            matches = pattern_matches(patterns->pdata[k], table->schema, table->name);
+        if (matches)
+            g_ptr_array_add(chosen, outboxes->items[i]);
+    }
+    if (chosen->len > 0)
+        return g_steal_pointer(&chosen);
+    if (tables) {
+        error_set(err, ERROR_CONFIG, "--table %s matches no table of this relay", tables);
+        error_hint(err, "write it with its schema; outbox.table is %s",
+                   outboxes->config->outbox.table);
+    } else {
+        error_set(err, ERROR_CONFIG, "outbox.table matches no table that can be relayed");
+        error_hint(err, "`walpost doctor` says which tables are left out, and why");
+    }
+    return NULL;
+}
+
+char *replay_row_condition(const struct outbox *outbox)
+{
+    const struct row_store *rows = outbox->rows;
+    return g_strdup_printf("(%s OR %s OR %s OR %s)", rows->matches, rows->is_sent, rows->is_failed,
+                           rows->is_skipped);
+}
+
+/* A UUID is the same in either letter case. */
+static char *normal_id(struct slice id)
+{
+    g_autofree char *text = g_strndup(id.data, id.size);
+    return g_uuid_string_is_valid(text) ? g_ascii_strdown(text, -1) : g_steal_pointer(&text);
+}
+
+static bool has_id(GHashTable *ids, struct slice id)
+{
+    g_autofree char *normal = normal_id(id);
+    return g_hash_table_contains(ids, normal);
 }
 
 static void print_field(struct slice text, char end)
@@ -42,18 +88,23 @@ static void print_field(struct slice text, char end)
 
 static bool choose(void *pointer, const struct event *event, struct record *record)
 {
-    const struct replay *replay = ((struct run *)pointer)->replay;
-    if ((replay->topics && !globs_match(replay->topics, record->topic)) ||
+    const struct run *run = pointer;
+    const struct replay *replay = run->replay;
+    if ((replay->tables && !g_hash_table_contains(run->tables, event->outbox)) ||
+        (replay->topics && !globs_match(replay->topics, record->topic)) ||
         (replay->types && !globs_match(replay->types, event->type)) ||
-        (replay->ids && (replay->from_wal || replay->since) && !has_id(replay->ids, event->id)))
+        (run->ids && !has_id(run->ids, event->id)))
         return false;
     if (replay->to_topic)
         record->topic = slice_of(replay->to_topic);
-    if (replay->dry_run) {
-        print_field(event->id, '\t');
-        print_field(record->topic, '\t');
-        print_field(event->type, '\n');
-    }
+    if (!replay->dry_run)
+        return true;
+    bool is_many = run->session->outboxes->is_many;
+    print_field(event->id, '\t');
+    print_field(record->topic, '\t');
+    print_field(event->type, is_many ? '\t' : '\n');
+    if (is_many)
+        print_field(slice_of(event->outbox->name), '\n');
     return true;
 }
 
@@ -82,8 +133,9 @@ static bool copy_slot(struct run *run, struct slot *copy, struct error *err)
     g_autofree char *sql =
         g_strdup_printf("SELECT pg_copy_logical_replication_slot('%s', '%s', true)",
                         trails ? session->names.replay_slot : session->names.slot, run->slot);
-    return preflight_free_slots(session->db, 1, err) && db_exec(session->replication, err, sql) &&
-           state_read_slot(session->db, run->slot, copy, err);
+    if (!preflight_free_slots(session->db, 1, err) || !db_exec(session->replication, err, sql))
+        return false;
+    return state_read_slot(session->db, run->slot, copy, err);
 }
 
 /* What the slot did not pass on to the relay, it does not pass on to a replay either. */
@@ -123,90 +175,195 @@ static struct source *open_wal(struct run *run, struct error *err)
         return NULL;
     }
     note_blindness(&session->state, run->replay);
-    struct slot_plan plan = {session->outbox,  run->slot,
-                             copy.plugin,      session->state.publication,
-                             replay->from_lsn, replay->to_lsn ? MIN(replay->to_lsn, now) : now,
-                             G_MAXINT};
+    struct slot_plan plan = {.outboxes = session->outboxes,
+                             .slot = run->slot,
+                             .plugin = copy.plugin,
+                             .publication = session->state.publication,
+                             .start_lsn = replay->from_lsn,
+                             .until_lsn = replay->to_lsn ? MIN(replay->to_lsn, now) : now,
+                             .stall_timeout_ms = G_MAXINT,
+                             .columns_may_be_new = session->columns_may_be_new};
     return source_slot_open(session->replication, session->db, &plan, err);
 }
 
-static bool check_reach(const struct session *session, const char *since, struct error *err)
+static bool run_source(struct run *run, struct source *source, struct error *err)
 {
-    const char *table = session->outbox->table->sql_name;
-    if (session->outbox->after_publish == AFTER_DELETE) {
-        error_set(err, ERROR_FAILED, "%s keeps no published row: relay.after_publish is delete",
-                  table);
-        return FAIL_HINT(err, "`walpost replay --from` reads the WAL instead");
-    }
-    g_autoptr(PGresult) swept = db_query(
-        session->db, err, "SELECT before FROM walpost.swept WHERE outbox = $1 AND before > $2",
-        table, since);
-    if (!swept || PQntuples(swept) == 0)
-        return swept != NULL;
-    error_set(err, ERROR_FAILED, "cannot replay since %s: after clean-up, %s reaches back to %s",
-              since, table, db_text(swept, 0, 0));
-    return FAIL_HINT(err, "start there; cleanup.outbox_retention says how much is kept");
+    if (!source)
+        return false;
+    g_clear_pointer(&run->source, source_close);
+    run->source = source;
+    struct publisher_plan plan = {.outboxes = run->session->outboxes,
+                                  .on_refusal = REFUSAL_IS_LOGGED,
+                                  .dry_run = run->replay->dry_run,
+                                  .choose = choose,
+                                  .tend = run->replay->from_wal ? tend_stream : NULL,
+                                  .context = run};
+    if (!run->publisher && !(run->publisher = publisher_new(&plan, err)))
+        return false;
+    return publisher_run(run->publisher, source, err);
 }
 
-static char *rows_by_time(const struct run *run, struct error *err)
+/* The rows of one table that are to be replayed. */
+struct selection {
+    const struct outbox *outbox;
+    char *condition;
+};
+
+static void selection_clear(void *selection)
 {
-    struct session *session = run->session;
-    const struct outbox *outbox = session->outbox;
-    const struct column *time =
-        outbox->layout.time < 0 ? NULL : outbox_column(outbox, outbox->layout.time);
-    if (!time || (time->type != TYPE_TIMESTAMPTZ && time->type != TYPE_TIMESTAMP &&
-                  time->type != TYPE_DATE)) {
-        error_set(err, ERROR_CONFIG, "--since needs a timestamp in outbox.time_column");
-        return NULL;
-    }
+    g_free(((struct selection *)selection)->condition);
+}
+
+/* A row that waits for its due time has not been published, and must not be before then. */
+static char *replayable(const struct outbox *outbox)
+{
+    g_autofree char *is_event = replay_row_condition(outbox);
+    g_autofree char *waits = waiting_condition(outbox);
+    return g_strdup_printf("%s AND NOT %s", is_event, waits);
+}
+
+static void select_rows(GArray *selections, const struct outbox *outbox, const char *condition)
+{
+    g_autofree char *may = replayable(outbox);
+    struct selection selection = {outbox, g_strdup_printf("%s AND %s", condition, may)};
+    g_array_append_val(selections, selection);
+}
+
+static bool select_by_time(const struct run *run, const GPtrArray *tables, GArray *selections,
+                           struct error *err)
+{
+    struct db *db = run->session->db;
     const char *end = run->replay->before ? run->replay->before : "infinity";
-    g_autofree char *since = moment_parse(session->db, "--since", run->replay->since, err);
-    g_autofree char *before = since ? moment_parse(session->db, "--before", end, err) : NULL;
-    if (!before || !check_reach(session, since, err))
-        return NULL;
-    return g_strdup_printf("o.%1$s >= '%2$s'::timestamptz AND o.%1$s < '%3$s'::timestamptz",
-                           time->sql_name, since, before);
+    g_autofree char *since = moment_parse(db, "--since", run->replay->since, err);
+    g_autofree char *before = since ? moment_parse(db, "--before", end, err) : NULL;
+    if (!before)
+        return false;
+    g_autofree char *since_sql = g_strdup_printf("'%s'::timestamptz", since);
+    g_autofree char *before_sql =
+        run->replay->before ? g_strdup_printf("'%s'::timestamptz", before) : NULL;
+    for (guint i = 0; i < tables->len; i++) {
+        const struct outbox *outbox = tables->pdata[i];
+        if (!row_store_require_time(outbox, "--since", err))
+            return false;
+        if (outbox->after_publish == AFTER_DELETE) {
+            error_set(err, ERROR_FAILED, "%s keeps no published row: relay.after_publish is delete",
+                      outbox->name);
+            return FAIL_HINT(err, "`walpost replay --from` reads the WAL instead");
+        }
+        if (!swept_check_reach(db, outbox, since, err))
+            return false;
+        g_autofree char *condition = row_store_time_between(outbox, since_sql, before_sql);
+        select_rows(selections, outbox, condition);
+    }
+    return true;
 }
 
-static char *rows_by_id(const struct run *run, struct error *err)
+/* Sets found[] at the place of each of the array `ids` that the table has. */
+static bool find_ids(const struct run *run, const struct outbox *outbox, const char *ids,
+                     bool *found, GArray *selections, struct error *err)
 {
-    const struct outbox *outbox = run->session->outbox;
-    const struct column *id = outbox_column(outbox, outbox->layout.id);
-    const char *table = outbox->table->sql_name;
-    g_autoptr(GString) ids = g_string_new("{}");
-    for (char **each = run->replay->ids; *each; each++)
-        sql_array_add(ids, slice_of(*each));
+    g_autofree char *has_id = row_store_id_is(outbox, "given.id");
+    g_autofree char *may = replayable(outbox);
     g_autofree char *sql =
-        g_strdup_printf("SELECT string_agg(given::text, ', ') FROM unnest($1::%s[]) given"
-                        " WHERE NOT EXISTS (SELECT FROM %s o WHERE o.%s = given)",
-                        id->sql_type, table, id->sql_name);
-    g_autoptr(PGresult) absent = db_query(run->session->db, err, sql, ids->str);
-    if (!absent) {
-        if (g_str_has_prefix(err->sqlstate, "22"))
-            err->kind = ERROR_CONFIG;
-        error_prefix(err, "--id");
-        return NULL;
+        g_strdup_printf("SELECT place - 1 FROM unnest($1::text[]) WITH ORDINALITY given (id, place)"
+                        " WHERE EXISTS (SELECT FROM %s o WHERE %s AND %s)",
+                        outbox->name, has_id, may);
+    g_autoptr(PGresult) places = db_query(run->session->db, err, sql, ids);
+    if (!places && g_str_has_prefix(err->sqlstate, "22")) {
+        /* Tables can differ in the type of their ids. */
+        if (g_hash_table_size(run->tables) > 1)
+            return true;
+        err->kind = ERROR_CONFIG;
     }
-    if (db_text(absent, 0, 0)) {
-        struct error *shortfall = &run->replay->shortfall;
-        error_set(shortfall, ERROR_FAILED, "%s has no row with id %s", table,
-                  db_text(absent, 0, 0));
-        error_hint(shortfall, "add --from LSN to look for a deleted row in the WAL");
+    if (!places)
+        return FAIL_PREFIX(err, "--id");
+    for (int row = 0; row < PQntuples(places); row++)
+        found[db_number(places, row, 0)] = true;
+    if (PQntuples(places) > 0) {
+        g_autofree char *literal = sql_literal(ids);
+        g_autofree char *condition = row_store_id_in(outbox, literal);
+        select_rows(selections, outbox, condition);
     }
-    g_autofree char *literal = sql_literal(ids->str);
-    return g_strdup_printf("o.%s = ANY (%s::%s[])", id->sql_name, literal, id->sql_type);
+    return true;
 }
 
-static struct source *open_table(struct run *run, struct error *err)
+static bool select_by_id(const struct run *run, const GPtrArray *tables, GArray *selections,
+                         struct error *err)
 {
-    const struct outbox *outbox = run->session->outbox;
-    g_autofree char *condition = run->replay->since ? rows_by_time(run, err) : rows_by_id(run, err);
-    if (!condition)
-        return NULL;
-    g_autofree char *chunks = chunks_of_outbox(outbox, condition);
-    g_autofree char *rows = chunks_rows_query(outbox);
-    return source_table_open(&(struct table_plan){outbox, "replay", chunks, rows}, db_until_stop,
-                             NULL, err);
+    char **given = run->replay->ids;
+    g_autoptr(GString) ids = g_string_new("{}");
+    for (char **id = given; *id; id++)
+        sql_array_add(ids, slice_of(*id));
+    g_autofree bool *found = g_new0(bool, g_strv_length(given));
+    for (guint i = 0; i < tables->len; i++) {
+        if (!find_ids(run, tables->pdata[i], ids->str, found, selections, err))
+            return false;
+    }
+    g_autoptr(GString) absent = g_string_new(NULL);
+    for (size_t i = 0; given[i]; i++) {
+        if (!found[i])
+            g_string_append_printf(absent, "%s%s", absent->len ? ", " : "", given[i]);
+    }
+    if (absent->len == 0)
+        return true;
+    const struct outbox *first = tables->pdata[0];
+    struct error *shortfall = &run->replay->shortfall;
+    error_set(shortfall, ERROR_FAILED, "%s has no row with id %s",
+              tables->len == 1 ? first->name : "the outbox", absent->str);
+    error_hint(shortfall, "add --from LSN to look for a deleted row in the WAL; rows that are not "
+                          "due yet or are outside outbox.where are never replayed");
+    return true;
+}
+
+/* Every table is checked before the first event goes out. */
+static bool replay_tables(struct run *run, const GPtrArray *tables, struct error *err)
+{
+    struct db *db = run->session->db;
+    db->timeout_ms = 0;
+    for (guint i = 0; i < tables->len; i++) {
+        if (!table_require_visible(db, ((const struct outbox *)tables->pdata[i])->table, err))
+            return false;
+    }
+    g_autoptr(GArray) selections = g_array_new(FALSE, FALSE, sizeof(struct selection));
+    g_array_set_clear_func(selections, selection_clear);
+    if (!(run->replay->since ? select_by_time : select_by_id)(run, tables, selections, err))
+        return false;
+    for (guint i = 0; i < selections->len; i++) {
+        const struct selection *selection = &g_array_index(selections, struct selection, i);
+        if (!row_store_check_ids(db, selection->outbox, selection->condition, err))
+            return false;
+    }
+    for (guint i = 0; i < selections->len && !stop_requested(); i++) {
+        const struct selection *selection = &g_array_index(selections, struct selection, i);
+        g_autofree char *chunks = chunks_of_outbox(selection->outbox, selection->condition);
+        g_autofree char *rows = chunks_rows_query(selection->outbox);
+        struct table_plan plan = {
+            .outbox = selection->outbox, .what = "replay", .chunks = chunks, .rows = rows};
+        if (!run_source(run, source_table_open(&plan, db_until_stop, NULL, err), err))
+            return false;
+    }
+    return true;
+}
+
+static void finish(struct run *run)
+{
+    progress_end(&run->progress);
+    if (run->publisher) {
+        run->replay->published = publisher_counts(run->publisher).published;
+        run->replay->refused = publisher_counts(run->publisher).refused;
+        int64_t waiting = publisher_counts(run->publisher).waiting;
+        if (waiting > 0)
+            log_warning("left out %s that had to wait for a due time, and may have been cancelled; "
+                        "`replay --since` reads those that were sent from the table",
+                        count_text(waiting, "row").text);
+        publisher_free(run->publisher);
+    }
+    /* Waits until the server has dropped the copy, so that none is seen after a replay. */
+    g_clear_pointer(&run->source, source_close);
+    g_clear_pointer(&run->session->replication, db_close);
+    struct error ignored;
+    if (*run->slot && !state_drop_slot(run->session->db, run->slot, &ignored))
+        log_debug("%s", ignored.text);
 }
 
 bool replay_run(const struct config *config, struct replay *replay, struct error *err)
@@ -214,30 +371,24 @@ bool replay_run(const struct config *config, struct replay *replay, struct error
     GUARD(session_close) struct session *session = session_open(config, err);
     if (!session || !session_load(session, err))
         return false;
-    struct run run = {replay, session, .progress = {.what = "replay"}};
-    GUARD(source_close)
-    struct source *source = replay->from_wal ? open_wal(&run, err) : open_table(&run, err);
-    struct publisher_plan plan = {session->outbox,
-                                  .on_refusal = REFUSAL_IS_LOGGED,
-                                  .dry_run = replay->dry_run,
-                                  .choose = choose,
-                                  .tend = replay->from_wal ? tend_stream : NULL,
-                                  .context = &run};
-    GUARD(publisher_free) struct publisher *publisher = source ? publisher_new(&plan, err) : NULL;
-    if (!publisher)
+    g_autoptr(GPtrArray) tables = replay_choose_tables(session->outboxes, replay->tables, err);
+    if (!tables)
         return false;
-    run.source = source;
-    run.publisher = publisher;
-    bool ok = publisher_run(publisher, source, err);
-    progress_end(&run.progress);
-    replay->published = publisher_counts(publisher).published;
-    replay->refused = publisher_counts(publisher).refused;
+    g_autoptr(GHashTable) table_set = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < tables->len; i++)
+        g_hash_table_add(table_set, tables->pdata[i]);
+    g_autoptr(GHashTable) ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (char **id = replay->ids; id && *id; id++)
+        g_hash_table_add(ids, normal_id(slice_of(*id)));
 
-    /* Waits until the server has dropped the copy, so that none is seen after a replay. */
-    g_clear_pointer(&session->replication, db_close);
-    struct error ignored;
-    if (*run.slot && !state_drop_slot(session->db, run.slot, &ignored))
-        log_debug("%s", ignored.text);
-    return ok && (!stop_requested() || FAIL(err, ERROR_FAILED, "stopped after %s events",
-                                            number_text(replay->published).text));
+    struct run run = {replay, session, table_set, .progress = {.what = "replay"}};
+    if (replay->ids && (replay->from_wal || replay->since))
+        run.ids = ids;
+    bool ok = replay->from_wal ? run_source(&run, open_wal(&run, err), err)
+                               : replay_tables(&run, tables, err);
+    finish(&run);
+    if (ok && stop_requested())
+        return FAIL(err, ERROR_FAILED, "stopped after %s",
+                    count_text(replay->published, "event").text);
+    return ok;
 }

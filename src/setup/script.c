@@ -2,102 +2,82 @@
 
 #include "db/migration.h"
 #include "db/sql.h"
-#include "inbox/store/inbox.h"
+#include "outbox/patterns.h"
 #include "relay/provision.h"
+#include "setup/new_outbox.h"
 #include "setup/plugin.h"
 #include "setup/publication.h"
 
-#define IDENTIFIER "(\"(?:[^\"]|\"\")+\"|[[:alpha:]_][[:alnum:]_$]*)"
-
-/* What table_qualify() gives for all but odd names, with no database to ask. `schema` may be NULL.
- */
-static char *qualify(const char *name, char **schema, struct error *err)
+/* The names in a list are bare, and those that are plain words need no quotes. */
+static char *quote_if_needed(const char *name)
 {
-    g_autoptr(GRegex) form = g_regex_new("^(?:" IDENTIFIER "\\.)?" IDENTIFIER "\\z", 0, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(form, name, 0, &match)) {
-        error_set(err, ERROR_CONFIG, "\"%s\" is not a table's name", name);
-        error_hint(err, "write schema.table, with double quotes as in SQL");
-        return NULL;
+    if (g_regex_match_simple("^[a-z_][a-z0-9_]*\\z", name, 0, 0))
+        return g_strdup(name);
+    return sql_identifier(name);
+}
+
+char *script_schema_name(const struct pattern *pattern)
+{
+    return quote_if_needed(pattern->schema ? pattern->schema : "public");
+}
+
+char *script_table_name(const struct pattern *pattern)
+{
+    g_autofree char *schema = script_schema_name(pattern);
+    g_autofree char *table = quote_if_needed(pattern->table);
+    return g_strconcat(schema, ".", table, NULL);
+}
+
+GPtrArray *script_inbox_table(const struct config *config, struct error *err)
+{
+    g_autoptr(GPtrArray) patterns = patterns_parse(config->inbox.table, err);
+    if (patterns && !patterns_are_many(patterns))
+        return g_steal_pointer(&patterns);
+    error_set(err, ERROR_CONFIG, "\"%s\" is not a table's name", config->inbox.table);
+    error_hint(err, "write schema.table, with double quotes as in SQL");
+    return NULL;
+}
+
+static void append_outboxes(GString *out, const struct config *config, const GPtrArray *patterns)
+{
+    for (guint i = 0; i < patterns->len; i++) {
+        const struct pattern *pattern = patterns->pdata[i];
+        if (pattern->is_glob)
+            continue;
+        g_autofree char *table = script_table_name(pattern);
+        new_outbox_append(out, config, table);
+        migration_append(out, "outbox", table);
     }
-    g_auto(GStrv) parts = g_match_info_fetch_all(match);
-    for (int i = 1; i <= 2; i++) {
-        for (char *letter = parts[i]; *parts[i] != '"' && *letter; letter++)
-            *letter = g_ascii_tolower(*letter);
+    migration_append(out, "relay", "");
+}
+
+static void append_publication(GString *out, const struct config *config, const GPtrArray *patterns)
+{
+    if (patterns_are_many(patterns)) {
+        g_string_append(out, "-- For pgoutput, run `walpost init` as the tables' owner, who alone "
+                             "can add them to the publication.\n");
+        return;
     }
-    const char *schema_name = *parts[1] ? parts[1] : "public";
-    if (schema)
-        *schema = g_strdup(schema_name);
-    return g_strconcat(schema_name, ".", parts[2], NULL);
+    g_autofree char *table = script_table_name(patterns->pdata[0]);
+    g_autofree char *script = publication_script(config->relay.publication, table);
+    g_string_append_printf(out, "-- For pgoutput. It takes the table's owner.\n%s", script);
 }
 
 bool script_schema(GString *out, const struct config *config, enum parts parts, struct error *err)
 {
-    g_autofree char *outbox = qualify(config->outbox.table, NULL, err);
-    g_autofree char *inbox = outbox ? qualify(config->inbox.table, NULL, err) : NULL;
+    g_autoptr(GPtrArray) outboxes = patterns_parse(config->outbox.table, err);
+    g_autoptr(GPtrArray) inbox = outboxes ? script_inbox_table(config, err) : NULL;
     if (!inbox)
         return false;
     migration_append(out, "core", "");
-    if (parts_have_outbox(parts, config)) {
-        migration_append(out, "outbox", outbox);
-        migration_append(out, "relay", "");
-    }
-    if (parts_have_inbox(parts, config))
-        migration_append(out, "inbox", inbox);
-    if (parts_have_outbox(parts, config) && config->relay.plugin != PLUGIN_WAL2JSON) {
-        g_autofree char *script = publication_script(config->relay.publication, outbox);
-        g_string_append_printf(out, "-- For pgoutput. It takes the table's owner.\n%s", script);
-    }
-    return true;
-}
-
-static bool grant_table(GString *out, const char *name, const char *privileges, const char *role,
-                        struct error *err)
-{
-    g_autofree char *schema = NULL;
-    g_autofree char *table = qualify(name, &schema, err);
-    if (table)
-        g_string_append_printf(out, "GRANT USAGE ON SCHEMA %s TO %s;\nGRANT %s ON %s TO %s;\n",
-                               schema, role, privileges, table, role);
-    return table != NULL;
-}
-
-static void grant_state(GString *out, const char *tables, const char *role)
-{
-    g_string_append_printf(out, "GRANT SELECT, INSERT, UPDATE, DELETE\n    ON %s\n    TO %s;\n",
-                           tables, role);
-}
-
-bool script_grants(GString *out, const struct config *config, enum parts parts, const char *role,
-                   struct error *err)
-{
-    GUARD(db_close) struct db *db = role ? NULL : db_open(config, DB_POOLED, err);
-    if (!role && !db)
-        return FAIL_HINT(err, "--role names the role without a connection");
-    g_autofree char *to = sql_identifier(role ? role : PQuser(db->conn));
-    g_string_append_printf(out, "GRANT SELECT ON walpost.migration TO %s;\n", to);
+    if (parts_have_outbox(parts, config))
+        append_outboxes(out, config, outboxes);
     if (parts_have_inbox(parts, config)) {
-        g_string_append(
-            out, "\n-- The inbox. A SQL handler runs as this role, so grant what it uses too.\n");
-        if (!grant_table(out, config->inbox.table, "SELECT, INSERT, UPDATE, DELETE", to, err))
-            return false;
-        inbox_append_grants(out, role ? role : PQuser(db->conn));
+        g_autofree char *table = script_table_name(inbox->pdata[0]);
+        migration_append(out, "inbox", table);
     }
-    if (!parts_have_outbox(parts, config))
-        return true;
-    bool only_reads = config->relay.after_publish == AFTER_KEEP && !config->outbox.status_failed;
-    g_string_append(out, "\n-- The relay.\n");
-    if (!grant_table(out, config->outbox.table, only_reads ? "SELECT" : "SELECT, UPDATE, DELETE",
-                     to, err))
-        return false;
-    grant_state(out,
-                "walpost.relay, walpost.backlog, walpost.waypoint, walpost.parked, walpost.swept, "
-                "walpost.discarded",
-                to);
-    g_string_append_printf(out,
-                           "-- On Amazon RDS, GRANT rds_replication instead.\n"
-                           "ALTER ROLE %s REPLICATION;\n",
-                           to);
+    if (parts_have_outbox(parts, config) && config->relay.plugin != PLUGIN_WAL2JSON)
+        append_publication(out, config, outboxes);
     return true;
 }
 
@@ -120,21 +100,40 @@ static void append_slots(GString *out, const struct session *session, const char
         PQserverVersion(session->db->conn) >= 170000 ? ", failover => true" : "");
 }
 
+/* Sets `outboxes` to NULL where the table is still to be made. */
+static char *find_only_table(struct session *session, struct outboxes **outboxes, struct error *err)
+{
+    g_autoptr(GPtrArray) patterns = patterns_parse(session->config->outbox.table, err);
+    if (!patterns)
+        return NULL;
+    if (patterns_are_many(patterns)) {
+        error_set(err, ERROR_CONFIG,
+                  "--print slot serves one table, and outbox.table stands for many");
+        error_hint(err, "run `walpost init` as a role with REPLICATION");
+        return NULL;
+    }
+    g_auto(GStrv) names = outboxes_named(session->db, session->config, err);
+    if (!names)
+        return NULL;
+    *outboxes = outboxes_load(session->db, session->config, err);
+    if (!*outboxes && strcmp(err->sqlstate, "42P01") != 0)
+        return NULL;
+    return g_strdup(names[0]);
+}
+
 bool script_slot(GString *out, const struct config *config, struct error *err)
 {
     GUARD(session_close) struct session *session = session_open(config, err);
-    g_autofree char *table = session ? table_qualify(session->db, config->outbox.table, err) : NULL;
+    g_autofree char *table = session ? find_only_table(session, &session->outboxes, err) : NULL;
     if (!table)
         return false;
-    session->outbox = outbox_load(session->db, config, err);
-    if (!session->outbox && strcmp(err->sqlstate, "42P01") != 0)
-        return false;
+    const struct outbox *outbox = session->outboxes ? session->outboxes->items[0] : NULL;
     /* The role may still be waiting for its grants, and then cannot ask about wal2json. */
     g_autoptr(GString) why =
         g_string_new("relay.plugin says so, or the role cannot ask about wal2json");
     const char *plugin = config->relay.plugin == PLUGIN_WAL2JSON ? "wal2json" : "pgoutput";
     if (config->relay.plugin == PLUGIN_AUTO && session_connect(session, err))
-        plugin = plugin_choose(session, session->outbox ? session->outbox->table : NULL, why, err);
+        plugin = plugin_for_session(session, why, err);
     if (!plugin)
         return false;
     g_string_append_printf(out,
@@ -145,8 +144,8 @@ bool script_slot(GString *out, const struct config *config, struct error *err)
 
     /* Where the rows cannot be listed here, the first relay does it. */
     const char *slot = session->names.slot;
-    if (session->outbox) {
-        g_autofree char *list = provision_list_sql(session->outbox, slot, config->relay.backfill);
+    if (outbox) {
+        g_autofree char *list = provision_list_sql(outbox, slot, config->relay.backfill);
         g_string_append_printf(out, "BEGIN;\n%s;\nSELECT walpost.listed('%s');\nCOMMIT;\n", list,
                                slot);
     } else {

@@ -1,38 +1,25 @@
 #include "ops/dead/letters.h"
 
-#include "cleanup/cleanup.h"
+#include "cleanup/halves.h"
 #include "db/migration.h"
 #include "db/sql.h"
+#include "inbox/store/events.h"
 #include "inbox/store/rejected.h"
+#include "ops/dead/query.h"
+#include "ops/handled_rows.h"
+#include "outbox/patterns.h"
 #include "relay/parked.h"
 
-enum kind {
-    PARKED,
-    DEAD,
-    REJECTED,
-    KIND_COUNT
-};
-
-/* Pieces of SQL about one row of each kind. */
-static const struct {
-    const char *names;   /* the ids that it answers to, its own first */
-    const char *summary; /* side, topic, type, attempts, time, reason */
-    const char *event;   /* names and values for json_build_object() */
-} kinds[KIND_COUNT] = {
-    [PARKED] = {"ARRAY[coalesce(event_id, 'number-' || number)]",
-                "'relay', topic, type, NULL::integer, parked_at, reason",
-                "'lsn', commit_lsn, 'row', json_object(column_names, column_values)"},
-    [DEAD] = {"ARRAY[idempotent_token::text, event_id::text]",
-              "'inbox', topic::text, type::text, attempts::integer, dead_at, last_error",
-              "'event_id', event_id, 'source', source, 'key', key, 'partition', kafka_partition,"
-              " 'offset', kafka_offset, 'received_at', received_at, 'headers', headers,"
-              " 'payload', payload::text"},
-    [REJECTED] = {"ARRAY[token::text]", "'inbox', topic, NULL::text, 0, dead_at, reason",
-                  "'partition', kafka_partition, 'offset', kafka_offset,"
-                  " 'key', encode(key, 'escape'), 'headers', (SELECT json_object_agg("
-                  "encode(n, 'escape'), encode(v, 'escape')) FROM unnest(header_names,"
-                  " header_values) h(n, v)), 'payload', encode(value, 'escape')"},
-};
+static bool open_relay(struct letters *letters, struct error *err)
+{
+    if (!migration_check(letters->db, "relay", "", err))
+        return false;
+    letters->relay = g_new(struct names, 1);
+    *letters->relay = names_resolve(letters->config, letters->db->database);
+    letters->outboxes = outboxes_load(letters->db, letters->config, err);
+    /* The parked copies outlive their table. */
+    return letters->outboxes || g_str_equal(err->sqlstate, "42P01");
+}
 
 struct letters *letters_open(const struct config *config, struct error *err)
 {
@@ -43,203 +30,209 @@ struct letters *letters_open(const struct config *config, struct error *err)
     letters->config = config;
     letters->db = db;
     db->timeout_ms = 0;
-    if (halves_of(config, db) & HALF_OUTBOX) {
-        if (!migration_check(db, "relay", "", err))
-            return NULL;
-        letters->relay = g_new(struct names, 1);
-        *letters->relay = names_resolve(config, db->database);
-    }
-    if (halves_of(config, db) & HALF_INBOX && !(letters->inbox = inbox_load(db, config, err)))
+    unsigned halves = halves_of(config, db);
+    if (halves & HALF_OUTBOX && !open_relay(letters, err))
         return NULL;
+    if (halves & HALF_INBOX) {
+        letters->inbox = inbox_load(db, config, err);
+        if (!letters->inbox || !table_require_visible(db, letters->inbox->table, err))
+            return NULL;
+    }
     return g_steal_pointer(&letters);
 }
 
 void letters_close(struct letters *letters)
 {
     g_clear_pointer(&letters->inbox, inbox_free);
+    g_clear_pointer(&letters->outboxes, outboxes_free);
+    g_free(letters->condition);
     g_free(letters->relay);
     db_close(letters->db);
     g_free(letters);
 }
 
-static bool has_kind(const struct letters *letters, enum kind kind)
+/* Takes over `condition`. */
+static void narrow(struct letters *letters, char *condition)
 {
-    return kind == PARKED ? letters->relay != NULL : letters->inbox != NULL;
+    g_autofree char *before = letters->condition;
+    letters->condition = g_strconcat(before, " AND ", condition, NULL);
+    g_free(condition);
 }
 
-/* A UUID is the same in either letter case. */
-static void add_id(GString *array, const char *id)
+/* A letter's table may be gone, so the patterns are matched against its name. */
+static bool narrow_to_tables(struct letters *letters, const char *tables, struct error *err)
 {
-    sql_array_add(array, slice_of(id));
-    if (g_uuid_string_is_valid(id)) {
-        g_autofree char *lower = g_ascii_strdown(id, -1);
-        sql_array_add(array, slice_of(lower));
+    g_autoptr(GPtrArray) patterns = patterns_parse(tables, err);
+    if (!patterns)
+        return FAIL_PREFIX(err, "--table");
+    GString *sql = g_string_new("(false");
+    for (guint i = 0; i < patterns->len; i++) {
+        const struct pattern *pattern = patterns->pdata[i];
+        g_autofree char *schema = sql_like_of_glob(pattern->schema ? pattern->schema : "public");
+        g_autofree char *table = sql_like_of_glob(pattern->table);
+        g_autofree char *schema_literal = sql_literal(schema);
+        g_autofree char *table_literal = sql_literal(table);
+        g_string_append_printf(
+            sql, " OR (parse_ident(outbox))[1] LIKE %s AND (parse_ident(outbox))[2] LIKE %s",
+            schema_literal, table_literal);
     }
+    narrow(letters, g_string_free(g_string_append_c(sql, ')'), FALSE));
+    return true;
 }
 
-static const char *table_of(const struct letters *letters, enum kind kind)
+/* `pairs` has two elements for each id that was given: as it was written, and as a UUID prints. */
+static bool check_ids(struct letters *letters, const char *pairs, bool to_change, struct error *err)
 {
-    if (kind == DEAD)
-        return letters->inbox->name;
-    return kind == PARKED ? "walpost.parked" : "walpost.inbox_rejected";
-}
-
-/* The condition on that kind's table that picks those letters. */
-static char *choose(const struct letters *letters, enum kind kind, char *const *ids)
-{
-    GString *sql = g_string_new(NULL);
-    if (kind == PARKED)
-        g_string_printf(sql, "slot = '%s'", letters->relay->slot);
-    else if (kind == REJECTED)
-        g_string_printf(sql, "inbox = %s", letters->inbox->literal);
-    else
-        g_string_assign(sql, INBOX_IS_DEAD);
-    if (ids) {
-        g_autoptr(GString) array = g_string_new("{}");
-        for (; *ids; ids++)
-            add_id(array, *ids);
-        g_autofree char *literal = sql_literal(array->str);
-        g_string_append_printf(sql, " AND %s && %s::text[]", kinds[kind].names, literal);
+    g_autofree char *names =
+        letters_query(letters, LETTERS_ALL, "unnest(ARRAY[id, alias]) AS name, outbox");
+    g_autofree char *sql =
+        g_strdup_printf("SELECT min(given.name) FILTER (WHERE place %% 2 = 1), count(known.name)"
+                        " FROM unnest(%s::text[]) WITH ORDINALITY given (name, place) LEFT JOIN "
+                        "(%s) known USING (name)"
+                        " GROUP BY (place + 1) / 2 HAVING count(known.name) = 0 OR %s AND "
+                        "count(DISTINCT outbox) > 1"
+                        " ORDER BY (place + 1) / 2 LIMIT 1",
+                        pairs, names, to_change ? "true" : "false");
+    g_autoptr(PGresult) odd = db_query(letters->db, err, sql);
+    if (!odd)
+        return false;
+    if (PQntuples(odd) == 0)
+        return true;
+    if (db_number(odd, 0, 1) == 0) {
+        error_set(err, ERROR_FAILED, "there is no dead letter \"%s\"", db_text(odd, 0, 0));
+        return FAIL_HINT(err, "`walpost dead list` shows their ids");
     }
-    return g_string_free(sql, FALSE);
+    error_set(err, ERROR_FAILED, "several tables have a dead letter \"%s\"", db_text(odd, 0, 0));
+    return FAIL_HINT(err, "say which are meant with --table");
 }
 
-/* Appends a FROM item with a row for each of those letters. */
-static void append_letters(GString *sql, const struct letters *letters, char *const *ids,
-                           bool whole)
+static bool narrow_to_ids(struct letters *letters, const struct letters_choice *choice,
+                          struct error *err)
 {
-    const char *joint = "(";
-    for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
-        if (!has_kind(letters, kind))
-            continue;
-        g_autofree char *chosen = choose(letters, kind, ids);
-        g_string_append_printf(sql, "%sSELECT %s, %s, json_build_object(%s) FROM %s WHERE %s",
-                               joint, kinds[kind].names, kinds[kind].summary,
-                               whole ? kinds[kind].event : "", table_of(letters, kind), chosen);
-        joint = " UNION ALL ";
+    g_autoptr(GString) array = g_string_new("{}");
+    for (char *const *id = choice->ids; *id; id++) {
+        g_autofree char *lower = g_uuid_string_is_valid(*id) ? g_ascii_strdown(*id, -1) : NULL;
+        sql_array_add(array, slice_of(*id));
+        sql_array_add(array, slice_of(g_strcmp0(lower, *id) != 0 ? lower : NULL));
     }
-    g_string_append(sql, ") letter(names, side, topic, type, attempts, dead_at, reason, event)");
+    g_autofree char *literal = sql_literal(array->str);
+    /* The server hashes a subquery, whereas it may search an array anew for each letter. */
+    narrow(letters, g_strdup_printf("(id IN (SELECT unnest(%1$s::text[]))"
+                                    " OR alias IN (SELECT unnest(%1$s::text[])))",
+                                    literal));
+    return check_ids(letters, literal, choice->to_change && !choice->tables, err);
 }
 
-bool letters_list(struct letters *letters, char *const *ids, bool whole,
+bool letters_choose(struct letters *letters, const struct letters_choice *choice, struct error *err)
+{
+    letters->condition = event_filter_condition(letters->db, choice->filter, "dead_at", err);
+    if (!letters->condition)
+        return false;
+    if (choice->tables && !narrow_to_tables(letters, choice->tables, err))
+        return false;
+    return !choice->ids || narrow_to_ids(letters, choice, err);
+}
+
+bool letters_list(struct letters *letters, bool whole,
                   void (*each)(void *context, const char *json), void *context, struct error *err)
 {
-    /* The reader may be a pager, so the transaction may idle. */
-    g_autoptr(GString) sql = g_string_new("SET LOCAL idle_in_transaction_session_timeout = 0;");
-    g_string_append_printf(
-        sql,
-        "DECLARE letters CURSOR FOR SELECT (SELECT row_to_json(shown) FROM"
-        " (SELECT side, names[1] AS id, topic, type, attempts, dead_at, reason%s)"
-        " shown) FROM ",
+    g_autofree char *columns = g_strdup_printf(
+        "(SELECT row_to_json(shown) FROM (SELECT side, id, topic, type, attempts, dead_at, reason,"
+        " outbox AS table, handler, key%s) shown)",
         whole ? ", event" : "");
-    append_letters(sql, letters, ids, whole);
-    g_string_append(sql, " ORDER BY dead_at, names");
-    if (!db_begin(letters->db, err) || !db_exec(letters->db, err, sql->str))
+    g_autofree char *query = letters_query(letters, LETTERS_ALL, columns);
+    /* The reader may be a pager, so the transaction may idle. */
+    g_autofree char *sql =
+        g_strdup_printf("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL jit = off;"
+                        "DECLARE letters CURSOR FOR %s ORDER BY dead_at, number, id, handler",
+                        query);
+    if (!db_begin(letters->db, err) || !db_exec(letters->db, err, sql))
         return false;
     for (;;) {
         g_autoptr(PGresult) rows =
             db_query(letters->db, err, whole ? "FETCH 1 FROM letters" : "FETCH 1000 FROM letters");
-        if (!rows || PQntuples(rows) == 0)
-            return rows && db_commit(letters->db, err);
+        if (!rows)
+            return false;
+        if (PQntuples(rows) == 0)
+            return db_commit(letters->db, err);
         for (int row = 0; row < PQntuples(rows); row++)
             each(context, db_text(rows, row, 0));
     }
 }
 
-bool letters_check_ids(struct letters *letters, char *const *ids, struct error *err)
+/* Returns the chosen events as a condition on inbox_events() that still holds once they have been
+ * corrected. */
+static char *fix_dead_events(const struct letters *letters, struct error *err)
 {
-    for (; ids && *ids; ids++) {
-        g_autoptr(GString) sql = g_string_new("SELECT FROM ");
-        append_letters(sql, letters, (char *[]){*ids, NULL}, false);
-        g_autoptr(PGresult) found = db_query(letters->db, err, sql->str);
-        if (!found)
-            return false;
-        if (PQntuples(found) == 0) {
-            error_set(err, ERROR_FAILED, "there is no dead letter \"%s\"", *ids);
-            return FAIL_HINT(err, "`walpost dead list` shows their ids");
-        }
-    }
-    return true;
+    g_autofree char *sql = letters_query(letters, LETTERS_DEAD, "array_agg(coalesce(task, token))");
+    g_autoptr(PGresult) keys = db_query(letters->db, err, sql);
+    if (!keys)
+        return NULL;
+    if (!db_text(keys, 0, 0))
+        return g_strdup("false");
+    return g_strdup_printf("e.state = 'dead' AND (e.token IN (SELECT unnest('%1$s'::uuid[]))"
+                           " OR e.task IN (SELECT unnest('%1$s'::uuid[])))",
+                           db_text(keys, 0, 0));
 }
 
-/* Updates those letters of a kind, or without `assignments` deletes them, and adds to `count`. */
-static bool change(const struct letters *letters, enum kind kind, char *const *ids,
-                   const char *assignments, int64_t *count, struct error *err)
-{
-    if (!has_kind(letters, kind))
-        return true;
-    g_autofree char *chosen = choose(letters, kind, ids);
-    const char *table = table_of(letters, kind);
-    g_autofree char *sql =
-        assignments ? g_strdup_printf("UPDATE %s SET %s WHERE %s", table, assignments, chosen)
-                    : g_strdup_printf("DELETE FROM %s WHERE %s", table, chosen);
-    g_autoptr(PGresult) result = db_query(letters->db, err, sql);
-    if (result)
-        *count += g_ascii_strtoll(PQcmdTuples(result), NULL, 10);
-    return result != NULL;
-}
-
-static bool retry_inbox(struct letters *letters, char *const *ids, struct retried *retried,
-                        struct error *err)
+static bool retry_inbox(struct letters *letters, struct retried *retried, struct error *err)
 {
     struct db *db = letters->db;
-    if (!db_begin(db, err) ||
-        !change(letters, DEAD, ids, "dead_at = NULL, retry_at = NULL, attempts = 0",
-                &retried->pending, err) ||
-        !db_exec(db, err, "NOTIFY " INBOX_CHANNEL) || !db_commit(db, err))
+    g_autofree char *dead = fix_dead_events(letters, err);
+    if (!dead || !handled_rows_correct(db, letters->inbox, letters->outboxes, dead, err))
         return false;
-
-    g_autofree char *chosen = choose(letters, REJECTED, ids);
-    g_autofree char *sql = g_strdup_printf("SELECT token FROM walpost.inbox_rejected WHERE %s"
-                                           " ORDER BY topic, kafka_partition, kafka_offset",
-                                           chosen);
-    g_autoptr(PGresult) tokens = db_query(db, err, sql);
-    for (int row = 0; tokens && row < PQntuples(tokens); row++) {
-        bool stored = false;
-        if (!rejected_retry(db, letters->inbox, db_text(tokens, row, 0), &stored, err))
-            return false;
-        retried->pending += stored;
-        retried->refused += !stored;
-    }
-    return tokens != NULL;
+    if (!db_begin(db, err) || !inbox_retry(db, letters->inbox, dead, &retried->pending, err) ||
+        !db_commit(db, err))
+        return false;
+    g_autofree char *rejected = letters_query(letters, LETTERS_REJECTED, "token");
+    return rejected_retry_chosen(db, letters->inbox, rejected, &retried->pending, &retried->refused,
+                                 err);
 }
 
 /* The broker is not asked for where none of the letters is the relay's. */
-static bool retry_relay(struct letters *letters, char *const *ids, struct retried *retried,
-                        struct error *err)
+static bool retry_relay(struct letters *letters, struct retried *retried, struct error *err)
 {
-    g_autofree char *chosen = choose(letters, PARKED, ids);
-    g_autofree char *sql = g_strdup_printf("SELECT event_id FROM walpost.parked WHERE %s%s", chosen,
-                                           ids ? "" : " LIMIT 1");
-    g_autoptr(PGresult) rows = db_query(letters->db, err, sql);
-    if (!rows || PQntuples(rows) == 0)
-        return rows != NULL;
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    for (int row = 0; ids && row < PQntuples(rows); row++) {
-        if (!db_text(rows, row, 0))
-            return FAIL(err, ERROR_FAILED, "an event with no id can only be shown or discarded");
-        g_strv_builder_add(builder, db_text(rows, row, 0));
-    }
-    g_auto(GStrv) event_ids = g_strv_builder_end(builder);
+    g_autofree char *chosen = letters_query(letters, LETTERS_PARKED, "number, outbox, bytes");
+    g_autofree char *sql = g_strdup_printf("SELECT FROM (%s) chosen LIMIT 1", chosen);
+    g_autoptr(PGresult) any = db_query(letters->db, err, sql);
+    if (!any)
+        return false;
+    if (PQntuples(any) == 0)
+        return true;
     struct parked_outcome outcome = {0};
-    bool ok = parked_retry(letters->config, ids ? event_ids : NULL, &outcome, err);
+    bool ok = parked_retry(letters->config, chosen, &outcome, err);
     retried->published += outcome.published;
     retried->refused += outcome.refused;
     return ok;
 }
 
-bool letters_retry(struct letters *letters, char *const *ids, struct retried *retried,
-                   struct error *err)
+bool letters_retry(struct letters *letters, struct retried *retried, struct error *err)
 {
-    return (!letters->inbox || retry_inbox(letters, ids, retried, err)) &&
-           (!letters->relay || retry_relay(letters, ids, retried, err));
+    if (letters->inbox && !retry_inbox(letters, retried, err))
+        return false;
+    return !letters->relay || retry_relay(letters, retried, err);
 }
 
-bool letters_discard(struct letters *letters, char *const *ids, int64_t *count, struct error *err)
+static bool discard_inbox(struct letters *letters, int64_t *count, struct error *err)
 {
-    g_autofree char *parked = letters->relay ? choose(letters, PARKED, ids) : NULL;
-    return db_begin(letters->db, err) &&
-           (!parked || parked_discard(letters->db, letters->config, parked, count, err)) &&
-           change(letters, DEAD, ids, "is_processed = true, processed_at = now()", count, err) &&
-           change(letters, REJECTED, ids, NULL, count, err) && db_commit(letters->db, err);
+    g_autofree char *dead = fix_dead_events(letters, err);
+    if (!dead ||
+        !handled_rows_discard(letters->db, letters->inbox, letters->outboxes, dead, count, err))
+        return false;
+    g_autofree char *rejected = letters_query(letters, LETTERS_REJECTED, "token");
+    return rejected_discard(letters->db, letters->inbox, rejected, count, err);
+}
+
+bool letters_discard(struct letters *letters, int64_t *count, struct error *err)
+{
+    if (!db_begin(letters->db, err))
+        return false;
+    if (letters->inbox && !discard_inbox(letters, count, err))
+        return false;
+    if (letters->relay) {
+        g_autofree char *chosen = letters_query(letters, LETTERS_PARKED, "number, outbox, bytes");
+        if (!parked_discard(letters->db, letters->outboxes, chosen, count, err))
+            return false;
+    }
+    return db_commit(letters->db, err);
 }

@@ -2,22 +2,15 @@
 
 #include "base/json.h"
 
-static const struct {
-    const char *member, *title;
-    int width;
-} columns[] = {
-    {"side", "SIDE", 5},    {"id", "ID", 36},     {"dead_at", "SINCE (UTC)", 19},
-    {"topic", "TOPIC", 20}, {"type", "TYPE", 24}, {"reason", "REASON", 0},
-};
-
-static void append_value(GString *out, const struct json *value, const char *kept_controls)
+static void append_value(GString *out, struct slice value, const char *kept_controls)
 {
-    if (!value || value->type == JSON_NULL) {
+    if (json_type_of(value) == JSON_NULL) {
         g_string_append_c(out, '-');
         return;
     }
-    g_autofree char *text = json_dup_text(value);
-    for (const char *at = text; *at; at = g_utf8_next_char(at)) {
+    g_autoptr(GString) text = g_string_new(NULL);
+    json_append_unquoted(text, value);
+    for (const char *at = text->str; *at; at = g_utf8_next_char(at)) {
         gunichar letter = g_utf8_get_char(at);
         if (g_unichar_iscntrl(letter) && !strchr(kept_controls, *at))
             g_string_append_printf(out, "\\x%02x", letter);
@@ -32,45 +25,57 @@ static void append_cell(GString *out, const char *text, int width)
     g_string_append_printf(out, "%s%*s%s", text, padding, "", width ? "" : "\n");
 }
 
-void print_heading(GString *out)
+void print_table_heading(GString *out, const struct print_column *columns)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
-        append_cell(out, columns[i].title, columns[i].width);
+    for (; columns->member; columns++)
+        append_cell(out, columns->title, columns->width);
 }
 
-void print_summary(GString *out, const char *letter)
+/* No value where the event is nested too deeply to be read. */
+static struct slice read_event(const char *json)
 {
     struct error ignored;
-    g_autofree struct json *root = json_parse(slice_of(letter), &ignored);
-    for (size_t i = 0; i < G_N_ELEMENTS(columns); i++) {
+    struct slice root;
+    return json_read(slice_of(json), &root, &ignored) ? root : (struct slice){0};
+}
+
+void print_table_row(GString *out, const struct print_column *columns, const char *json)
+{
+    struct slice root = read_event(json);
+    for (; columns->member; columns++) {
         g_autoptr(GString) cell = g_string_new(NULL);
-        append_value(cell, json_member(root, columns[i].member), "");
-        if (strcmp(columns[i].member, "dead_at") == 0)
-            g_string_truncate(cell, (gsize)columns[i].width);
-        append_cell(out, cell->str, columns[i].width);
+        append_value(cell, json_get(root, columns->member), "");
+        if (columns->is_time)
+            g_string_truncate(cell, (gsize)columns->width);
+        append_cell(out, cell->str, columns->width);
     }
 }
 
-static void append_members(GString *out, const struct json *object, int depth)
+/* The elements of an array are numbered. */
+static void append_items(GString *out, struct slice container, int depth)
 {
-    for (const struct json *member = object->first; member; member = member->next) {
+    int number = 0;
+    for (struct json_items item = json_items(container); json_next(&item);) {
         g_string_append_printf(out, "%*s", 2 * depth, "");
-        append_value(out, member->name, "");
-        if (member->type == JSON_OBJECT) {
-            append_members(g_string_append(out, ":\n"), member, depth + 1);
+        if (item.in_object)
+            append_value(out, item.name, "");
+        else
+            g_string_append_printf(out, "%d", ++number);
+        enum json_type type = json_type_of(item.value);
+        if (type == JSON_OBJECT || type == JSON_ARRAY) {
+            append_items(g_string_append(out, ":\n"), item.value, depth + 1);
             continue;
         }
-        append_value(g_string_append(out, ": "), member, "\n\t");
+        append_value(g_string_append(out, ": "), item.value, "\n\t");
         g_string_append_c(out, '\n');
     }
 }
 
-void print_whole(GString *out, const char *letter)
+void print_whole(GString *out, const char *json)
 {
-    struct error ignored;
-    g_autofree struct json *root = json_parse(slice_of(letter), &ignored);
-    if (root)
-        append_members(out, root, 0);
+    struct slice root = read_event(json);
+    if (root.data)
+        append_items(out, root, 0);
     else
-        g_string_append_printf(out, "%s\n", letter);
+        g_string_append_printf(out, "%s\n", json);
 }

@@ -1,4 +1,4 @@
-/* What the outbox holds: where its rows go, and which of them went nowhere. */
+/* What the outbox holds: where its rows go, and how many dead letters it has. */
 #include "base/text.h"
 #include "ops/doctor/doctor.h"
 #include "ops/rows.h"
@@ -6,6 +6,8 @@
 enum {
     RECORD_OVERHEAD_BYTES = 100,
     MOST_TOPICS = 100,
+    MOST_SAMPLED_ROWS = 1000,
+    MOST_SAMPLED_TABLES = 100,
 };
 
 static struct topic_use *use_of(struct doctor *doctor, struct slice topic)
@@ -33,18 +35,26 @@ static void note_row(void *doctor, const struct audited_row *row)
     use->keyless |= !record->key.data;
 }
 
-void doctor_gather_topics(struct doctor *doctor, const struct outbox *outbox)
+void doctor_sample_topics(struct doctor *doctor, const struct outboxes *outboxes)
 {
     const struct config *config = doctor->config;
-    if (config->relay.sink != SINK_KAFKA)
+    if (!sink_kind_of(config)->uses_kafka)
         return;
     if (config->outbox.topic && !strchr(config->outbox.topic, '{'))
         use_of(doctor, slice_of(config->outbox.topic));
-    struct error err;
-    if (!rows_sample(doctor->db, outbox, note_row, doctor, &err)) {
+    size_t tables = MIN(outboxes->count, MOST_SAMPLED_TABLES);
+    for (size_t i = 0; i < tables; i++) {
+        struct error err;
+        const struct outbox *outbox = outboxes->items[i * outboxes->count / tables];
+        if (rows_sample(doctor->db, outbox, MOST_SAMPLED_ROWS / (int)tables, note_row, doctor,
+                        &err))
+            continue;
         db_rollback(doctor->db);
         error_prefix(&err, "some topics may go unchecked");
+        if (!*err.hint)
+            error_hint(&err, "run `walpost doctor` again once the table can be read");
         findings_add(doctor->findings, FINDING_WARNING, "topic", &err);
+        return;
     }
 }
 
@@ -59,39 +69,4 @@ void doctor_report_dead(struct doctor *doctor, int64_t count, const char *table)
     error_hint(&err, "mend the causes that `walpost dead list` shows, then run `walpost dead retry "
                      "--all`");
     findings_add(doctor->findings, FINDING_WARNING, "dead-letters", &err);
-}
-
-void doctor_check_left_behind(struct doctor *doctor, const struct outbox *outbox, const char *slot)
-{
-    /* With handlers for a sink, a row stays pending until its handler has succeeded. */
-    if (outbox->after_publish == AFTER_KEEP || doctor->config->relay.sink != SINK_KAFKA)
-        return;
-    g_autofree char *is_passed = rows_passed_condition(slot);
-    g_autofree char *sql =
-        g_strdup_printf("SELECT o.%1$s FROM %2$s o WHERE %3$s AND %4$s AND NOT EXISTS (SELECT FROM"
-                        " walpost.parked p WHERE slot = $1 AND event_id = o.%1$s::text) LIMIT 1",
-                        outbox_column(outbox, outbox->layout.id)->sql_name, outbox->table->sql_name,
-                        outbox->is_pending, is_passed);
-    struct error err;
-    g_autoptr(PGresult) left =
-        db_begin(doctor->db, &err) ? db_query(doctor->db, &err, sql, slot) : NULL;
-    db_rollback(doctor->db);
-    if (left && PQntuples(left) == 0) {
-        findings_ok(doctor->findings, "left-behind", "no pending row lies behind the stream");
-        return;
-    }
-    if (left) {
-        error_set(&err, ERROR_FAILED,
-                  "rows such as %.100s are pending, but the stream has passed them: they were "
-                  "older than the slot, or set back by an UPDATE",
-                  PQgetvalue(left, 0, 0));
-        error_hint(&err, "if they should go out, stop the relay and run `walpost recover`");
-    } else {
-        error_prefix(&err, "could not look for pending rows");
-        if (g_str_equal(err.sqlstate, "57014"))
-            error_hint(&err, "run `CREATE INDEX CONCURRENTLY ON %s (%s) WHERE %s`",
-                       outbox->table->sql_name, outbox_column(outbox, outbox->layout.id)->sql_name,
-                       outbox->is_pending);
-    }
-    findings_add(doctor->findings, FINDING_WARNING, "left-behind", &err);
 }

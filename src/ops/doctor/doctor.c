@@ -14,22 +14,23 @@ enum {
 
 /* A check that waits for the network, on a thread of its own. */
 struct call {
-    const void *subject;
-    GThread *thread; /* NULL where there is nothing to check */
+    const struct config *config;
+    const struct handler_config *handler; /* NULL for the broker */
+    GThread *thread;                      /* NULL where there is nothing to check */
     struct error err;
 };
 
 static void *call_broker(void *pointer)
 {
     struct call *call = pointer;
-    return broker_open(call->subject, BROKER_TIMEOUT_MS, &call->err);
+    return broker_open(call->config, BROKER_TIMEOUT_MS, &call->err);
 }
 
 static void start_broker(struct call *call, unsigned halves)
 {
-    const struct config *config = call->subject;
+    const struct config *config = call->config;
     bool needed =
-        (halves & HALF_OUTBOX && config->relay.sink == SINK_KAFKA) || *config->inbox.topics;
+        (halves & HALF_OUTBOX && sink_kind_of(config)->uses_kafka) || *config->inbox.topics;
     if (needed && !call->thread)
         call->thread = thread_start("broker", call_broker, call);
 }
@@ -37,7 +38,7 @@ static void start_broker(struct call *call, unsigned halves)
 static void *call_endpoint(void *pointer)
 {
     struct call *call = pointer;
-    return endpoint_check(call->subject, &call->err) ? call : NULL;
+    return endpoint_try(call->config, call->handler, &call->err) ? call : NULL;
 }
 
 bool doctor_is_connected(const struct doctor *doctor)
@@ -78,6 +79,7 @@ static void check_database(struct doctor *doctor, struct call *broker)
                 PQsslInUse(conn) ? "with" : "without");
     unsigned halves = halves_of(doctor->config, doctor->db);
     start_broker(broker, halves);
+    doctor_check_defaults(doctor);
     if (halves & HALF_OUTBOX) {
         doctor_check_relay(doctor);
     } else {
@@ -113,7 +115,7 @@ static void finish_broker(struct doctor *doctor, struct call *call)
 
 static void finish_endpoint(struct findings *findings, struct call *call)
 {
-    const char *name = ((const struct handler_config *)call->subject)->name;
+    const char *name = call->handler->name;
     if (g_thread_join(call->thread)) {
         findings_ok(findings, "handler", "[handler %s] can connect", name);
         return;
@@ -134,7 +136,8 @@ void doctor_run(const struct config *config, struct findings *findings)
     start_broker(&broker, halves_of(config, NULL));
     g_autofree struct call *endpoints = g_new0(struct call, config->handlers->len);
     for (guint i = 0; i < config->handlers->len; i++) {
-        const struct handler_config *handler = endpoints[i].subject = config->handlers->pdata[i];
+        const struct handler_config *handler = config->handlers->pdata[i];
+        endpoints[i] = (struct call){config, handler};
         if (handler_traits(handler)->is_remote)
             endpoints[i].thread = thread_start("endpoint", call_endpoint, &endpoints[i]);
     }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ops/doctor/findings.h"
-#include "outbox/outbox.h"
+#include "outbox/outboxes.h"
 
 void doctor_run(const struct config *config, struct findings *findings);
 
@@ -31,6 +31,8 @@ struct db *doctor_hurry(struct db *db);
 bool doctor_may_enter(struct doctor *doctor, const char *table);
 
 /* server.c */
+/* Checks what concerns the relay and the inbox alike. */
+void doctor_check_defaults(struct doctor *doctor);
 /* Opens the DB_DIRECT connection, unless it leads through a pooler. */
 struct db *doctor_open_direct(struct doctor *doctor, bool streams);
 /* Returns the DB_REPLICATION connection, or NULL. */
@@ -44,14 +46,31 @@ bool doctor_check_grants(struct doctor *doctor, const char *const *tables);
 void doctor_check_relay(struct doctor *doctor);
 void doctor_check_inbox(struct doctor *doctor);
 
+/* outbox.c */
+void doctor_check_outboxes(struct doctor *doctor, const struct outboxes *outboxes);
+
 /* contents.c */
-void doctor_gather_topics(struct doctor *doctor, const struct outbox *outbox);
-void doctor_check_left_behind(struct doctor *doctor, const struct outbox *outbox, const char *slot);
+void doctor_sample_topics(struct doctor *doctor, const struct outboxes *outboxes);
 void doctor_report_dead(struct doctor *doctor, int64_t count, const char *table);
 
 /* registry.c */
 void doctor_check_registry(struct doctor *doctor);
 
+/* left_behind.c */
+void doctor_find_left_behind(struct doctor *doctor, const struct outboxes *outboxes,
+                             const char *slot);
+
 /* topics.c */
 struct broker;
 void doctor_check_topics(struct doctor *doctor, const struct broker *broker);
+
+/* About to go. */
+static inline void doctor_gather_topics(struct doctor *doctor, struct outbox *outbox)
+{
+    doctor_sample_topics(doctor, &(struct outboxes){.items = &outbox, .count = 1});
+}
+static inline void doctor_check_left_behind(struct doctor *doctor, struct outbox *outbox,
+                                            const char *slot)
+{
+    doctor_find_left_behind(doctor, &(struct outboxes){.items = &outbox, .count = 1}, slot);
+}

@@ -1,5 +1,6 @@
 /* The way to the server, and its settings. */
 #include "base/text.h"
+#include "db/migration.h"
 #include "ops/doctor/doctor.h"
 #include "relay/preflight.h"
 #include "relay/state.h"
@@ -58,6 +59,52 @@ struct db *doctor_open_direct(struct doctor *doctor, bool streams)
                         "none in the way of the stream and LISTEN"))
         return NULL;
     return g_steal_pointer(&direct);
+}
+
+/* walpost's own session overrides the setting, so its value comes from where it was set. */
+static void check_writable(struct doctor *doctor)
+{
+    struct error err;
+    g_autoptr(PGresult) setting = db_query(
+        doctor->db, &err,
+        "SELECT reset_val = 'on', coalesce((SELECT CASE WHEN setrole = 0"
+        " THEN format('ALTER DATABASE %I', current_database()) ELSE 'ALTER ROLE ' ||"
+        " setrole::regrole || CASE WHEN setdatabase = 0 THEN ''"
+        " ELSE format(' IN DATABASE %I', current_database()) END END FROM pg_db_role_setting"
+        " WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = "
+        "current_database()))"
+        " AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))"
+        " AND array_to_string(setconfig, ',') ~ name ORDER BY setrole = 0, setdatabase = 0 LIMIT "
+        "1),"
+        " 'ALTER SYSTEM') FROM pg_settings WHERE name = 'default_transaction_read_only'");
+    if (!setting) {
+        findings_add(doctor->findings, FINDING_FAILURE, "read-only", &err);
+        return;
+    }
+    if (!db_bool(setting, 0, 0)) {
+        findings_ok(doctor->findings, "read-only", "transactions may write by default");
+        return;
+    }
+    error_set(&err, ERROR_OPERATOR,
+              "default_transaction_read_only is on; walpost overrides it and goes on writing, but "
+              "providers turn it on when a disk is nearly full");
+    error_hint(&err,
+               "unless it is meant, run `SET default_transaction_read_only = off; %s RESET "
+               "default_transaction_read_only; SELECT pg_reload_conf()`",
+               db_text(setting, 0, 1));
+    findings_add(doctor->findings, FINDING_WARNING, "read-only", &err);
+}
+
+void doctor_check_defaults(struct doctor *doctor)
+{
+    check_writable(doctor);
+    struct error err;
+    if (!doctor_is_connected(doctor))
+        return;
+    if (migration_check_not_newer(doctor->db, &err))
+        findings_ok(doctor->findings, "version", "no newer walpost has migrated the database");
+    else
+        findings_add(doctor->findings, FINDING_WARNING, "version", &err);
 }
 
 /* The names of the physical standbys that are connected. */

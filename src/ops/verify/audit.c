@@ -3,13 +3,13 @@
 #include "base/clock.h"
 #include "ops/verify/digests.h"
 #include "ops/verify/topic.h"
+#include "outbox/row_store.h"
 
 enum {
     SEEN = 1,
-    DUE = 2,
+    PASSED = 2,
     PARKED = 4,
 
-    BROKER_TIMEOUT_MS = 10000,
     CATCH_UP_MS = 10000,
 };
 
@@ -19,14 +19,15 @@ struct pass {
     struct digests digests;
     GHashTable *topics; /* from names to struct topic_reach */
     struct arena arena;
-    bool any_not_due;
+    bool by_source; /* an id stands for an event only together with its source */
+    bool any_under_way;
     bool caught_up; /* the relay has settled every row that the first reading saw */
 };
 
-/* Both halves go through the format's decoder, so that they agree on how an id is written. */
+/* Rows and records both go through the format's decoder, so that they agree on how an id is
+ * written. */
 static bool digest_record(struct pass *pass, const struct record *record, uint64_t *digest)
 {
-    const struct outbox *outbox = pass->audit->reader.outbox;
     struct received received = {.key = record->key,
                                 .payload = record->value,
                                 .headers = record->headers,
@@ -37,10 +38,8 @@ static bool digest_record(struct pass *pass, const struct record *record, uint64
              ->decode(pass->config, record, &received, &pass->arena, &foreign) ||
         !received.id.data)
         return false;
-    /* Ids that are no UUIDs are unique only within their source. */
-    bool is_uuid = outbox_column(outbox, outbox->layout.id)->type == TYPE_UUID;
-    *digest =
-        digest_of((struct slice[]){record->topic, received.id, received.source}, is_uuid ? 2 : 3);
+    *digest = digest_of((struct slice[]){record->topic, received.id, received.source},
+                        pass->by_source ? 3 : 2);
     return true;
 }
 
@@ -72,9 +71,13 @@ static const struct topic_reach *reach_of(struct pass *pass, struct slice topic)
 static void expect_row(void *context, const struct audited_row *row)
 {
     struct pass *pass = context;
+    if (row->waiting) {
+        pass->audit->counts[AUDIT_WAITING] += pass->digests.first == 0;
+        return;
+    }
     digests_add(&pass->digests,
-                digest_row(pass, row) | (row->due ? DUE : 0) | (row->parked ? PARKED : 0));
-    pass->any_not_due |= !row->due && !row->parked;
+                digest_row(pass, row) | (row->passed ? PASSED : 0) | (row->parked ? PARKED : 0));
+    pass->any_under_way |= !row->passed && !row->parked;
     if (row->encodes)
         reach_of(pass, row->record.topic);
 }
@@ -87,7 +90,7 @@ static void tick_record(void *context, const struct record *record)
         digest_record(pass, record, &digest) ? digests_find(&pass->digests, digest) : NULL;
     if (entry && !(*entry & SEEN)) {
         *entry |= SEEN;
-        pass->audit->counts[VERDICT_FOUND]++;
+        pass->audit->counts[AUDIT_FOUND]++;
     }
 }
 
@@ -97,15 +100,15 @@ static void judge_row(void *context, const struct audited_row *row)
     const uint64_t *entry = digests_find(&pass->digests, digest_row(pass, row));
     if (!entry || *entry & SEEN)
         return;
-    enum verdict verdict = VERDICT_MISSING;
+    enum audit_result result = AUDIT_MISSING;
     if (*entry & PARKED || row->parked || !row->encodes)
-        verdict = VERDICT_PARKED;
-    else if (!(*entry & DUE) && !pass->caught_up && !pass->audit->has_gap)
-        verdict = VERDICT_UNDER_WAY;
+        result = AUDIT_PARKED;
+    else if (!(*entry & PASSED) && !pass->caught_up && !pass->audit->has_gap)
+        result = AUDIT_UNDER_WAY;
     else if (topic_may_have_deleted(reach_of(pass, row->record.topic), &row->record, row->time_us))
-        verdict = VERDICT_EXPIRED;
-    pass->audit->counts[verdict]++;
-    if (verdict == VERDICT_MISSING)
+        result = AUDIT_EXPIRED;
+    pass->audit->counts[result]++;
+    if (result == AUDIT_MISSING)
         pass->audit->on_missing(pass->audit->context, row);
 }
 
@@ -136,14 +139,12 @@ static bool wait_for_relay(struct pass *pass, struct error *err)
 
 static bool read_topics(struct pass *pass, struct error *err)
 {
-    GUARD(broker_close) struct broker *broker = broker_open(pass->config, BROKER_TIMEOUT_MS, err);
-    if (!broker)
+    if (!topics_read(pass->config, pass->topics, pass->audit->reader.since_us, tick_record, pass,
+                     err))
         return false;
     GHashTableIter topics;
     g_hash_table_iter_init(&topics, pass->topics);
     for (void *name, *reach; g_hash_table_iter_next(&topics, &name, &reach);) {
-        if (!topic_read(broker, name, pass->audit->reader.since_us, tick_record, pass, reach, err))
-            return false;
         if (!((struct topic_reach *)reach)->exists && pass->digests.first == 0)
             log_warning("topic \"%s\" does not exist, or this login may not see it", (char *)name);
     }
@@ -153,24 +154,27 @@ static bool read_topics(struct pass *pass, struct error *err)
 static bool run_pass(struct pass *pass, struct error *err)
 {
     struct audit *audit = pass->audit;
-    int64_t found_before = audit->counts[VERDICT_FOUND];
-    pass->any_not_due = pass->caught_up = false;
+    int64_t found_before = audit->counts[AUDIT_FOUND];
+    pass->any_under_way = pass->caught_up = false;
     g_hash_table_remove_all(pass->topics);
     if (!rows_read(&audit->reader, expect_row, pass, err))
         return false;
     digests_seal(&pass->digests);
-    if ((pass->any_not_due && !wait_for_relay(pass, err)) || !read_topics(pass, err))
+    if ((pass->any_under_way && !wait_for_relay(pass, err)) || !read_topics(pass, err))
         return false;
-    return audit->counts[VERDICT_FOUND] - found_before == (int64_t)pass->digests.count ||
-           rows_read(&audit->reader, judge_row, pass, err);
+    if (audit->counts[AUDIT_FOUND] - found_before == (int64_t)pass->digests.count)
+        return true;
+    return rows_read(&audit->reader, judge_row, pass, err);
 }
 
 bool audit_run(struct audit *audit, struct error *err)
 {
     g_autoptr(GHashTable) topics =
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, reach_free);
-    struct pass pass = {audit, audit->reader.outbox->config, digests_new(audit->memory_bytes),
-                        topics};
+    const struct outboxes *outboxes = audit->outboxes;
+    struct pass pass = {audit, outboxes->config, digests_new(audit->memory_bytes), topics};
+    /* Even a UUID can be in several tables, where tenants were copied from one template. */
+    pass.by_source = outboxes->is_many || !outboxes->items[0]->rows->id_is_uuid;
     bool ok = run_pass(&pass, err);
     for (int number = 2; ok && digests_next_range(&pass.digests); number++) {
         log_info("pass %d: %.0f%% of the events are checked; a larger --memory takes fewer passes",

@@ -6,23 +6,26 @@
 #pragma once
 
 #include "ops/rows.h"
+#include "outbox/outboxes.h"
 
-enum verdict {
-    VERDICT_FOUND,
-    VERDICT_MISSING,
-    VERDICT_PARKED,
-    VERDICT_UNDER_WAY,
-    VERDICT_EXPIRED, /* Kafka may have deleted it, by retention or compaction */
-    VERDICT_COUNT,
+enum audit_result {
+    AUDIT_FOUND,
+    AUDIT_MISSING,
+    AUDIT_PARKED,
+    AUDIT_UNDER_WAY,
+    AUDIT_EXPIRED, /* Kafka may have deleted it, by retention or compaction */
+    AUDIT_WAITING, /* for its due time */
+    AUDIT_COUNT,
 };
 
 struct audit {
+    const struct outboxes *outboxes;
     struct row_reader reader;
     int64_t memory_bytes;
     bool has_gap; /* so the slot will not bring the rows that are still pending */
     row_fn *on_missing;
     void *context;
-    int64_t counts[VERDICT_COUNT]; /* the result; starts as {0} */
+    int64_t counts[AUDIT_COUNT]; /* the result; starts as {0} */
 };
 
 MUST_CHECK bool audit_run(struct audit *audit, struct error *err);

@@ -1,10 +1,11 @@
 """`walpost dead` on the relay's side."""
 
+import json
 import uuid
 
 import pytest
 
-from support.events import OUTBOX_TABLE, insert_event, numbers, pending_count
+from support.events import OUTBOX_TABLE, insert_event, insert_numbered, numbers, pending_count
 from support.letters import listed, parked_ids, shown
 from support.wait import wait_until
 
@@ -161,4 +162,91 @@ def test_topic_that_was_given_up_works_as_soon_as_it_exists(walpost, db, kafka, 
 
     assert numbers(kafka.read(late_topic, at_least=1)) == [1]
     relay.stop()
+    assert parked_ids(db) == [first]
+
+
+@pytest.fixture
+def serial(walpost, db, late_topic):
+    """A table whose ids start again after TRUNCATE, with event 1 parked and its row gone."""
+    db.sql(
+        """CREATE TABLE outbox (id serial PRIMARY KEY, payload text,
+               is_published bool DEFAULT false, created_at timestamptz DEFAULT now())"""
+    )
+    walpost.configure(outbox={"topic": late_topic}, relay={"source": "shop"}).run("init")
+    db.sql("INSERT INTO outbox (payload) VALUES ('0')")
+    walpost.run("relay", "--until", "now")
+    db.sql("TRUNCATE outbox RESTART IDENTITY")
+
+
+def test_second_event_with_a_known_id_is_a_letter_of_its_own(
+    walpost, db, kafka, late_topic, serial
+):
+    db.sql("INSERT INTO outbox (payload) VALUES ('1')")
+    walpost.run("relay", "--until", "now")
+    walpost.run("recover")
+    walpost.run("dead", "retry", "--all", expect=1)
+    assert [letter["id"] for letter in listed(walpost)] == ["1", "1"]
+    kafka.create_topic(late_topic)
+
+    walpost.run("dead", "retry", "1")
+
+    assert numbers(kafka.read(late_topic)) == [0, 1]
+
+
+def test_retry_does_not_mistake_a_newer_row_for_the_letters(walpost, db, kafka, late_topic, serial):
+    kafka.create_topic(late_topic)
+    db.sql("INSERT INTO outbox (payload) VALUES ('1')")
+
+    walpost.run("dead", "retry", "--all")
+
+    assert numbers(kafka.read(late_topic)) == [0]
+
+
+def test_discard_does_not_settle_a_newer_row_with_the_letters_id(walpost, db, serial):
+    db.sql("INSERT INTO outbox (payload) VALUES ('1')")
+
+    walpost.run("dead", "discard", "--all")
+
+    assert pending_count(db) == 1
+
+
+def test_thousands_of_ids_in_one_command(walpost, db, kafka, late_topic):
+    walpost.run("init")
+    insert_numbered(db, late_topic, 6000)
+    walpost.run("relay", "--until", "now")
+    ids = parked_ids(db)
+    kafka.create_topic(late_topic)
+
+    assert "3000 sent" in walpost.run("dead", "retry", *ids[:3000]).stdout
+    assert "2999 discarded" in walpost.run("dead", "discard", *ids[3000:-1]).stdout
+
+    assert numbers(kafka.read(late_topic)) == list(range(3000))
+    assert parked_ids(db) == ids[-1:]
+
+
+def test_filters_choose_letters_and_a_dry_run_changes_nothing(walpost, db, late_topic):
+    walpost.configure(outbox={"allow_types": "Order*"}).run("init")
+    first = insert_event(db, late_topic, key="a", type="Order_1")
+    second = insert_event(db, late_topic, key="b", type="OrderX1")
+    third = insert_event(db, late_topic, key="b", type="Other")
+    walpost.run("relay", "--until", "now")
+
+    def chosen(*flags):
+        letters = json.loads(walpost.run("dead", "list", "--json", *flags).stdout)
+        return {letter["id"] for letter in letters}
+
+    assert chosen("--type", "Order_*") == {first}
+    assert chosen("--key", "b", "--type", "Order??") == {second}
+    assert chosen("--error", "ALLOW_TYPES") == {third}
+    assert chosen("--since", "1h") == {first, second, third}
+    assert chosen("--before", "1h") == chosen("--handler", "mail") == set()
+    for action in ("retry", "discard"):
+        out = walpost.run("dead", action, "--key", "b", "--dry-run").stdout
+        assert (second in out, first in out, f"would {action} 2" in out) == (True, False, True)
+    walpost.run("dead", "discard", "--error", "", expect=2)
+    walpost.run("dead", "discard", "--key", "nobody", expect=1)
+    assert len(parked_ids(db)) == 3
+
+    walpost.run("dead", "discard", "--key", "b")
+
     assert parked_ids(db) == [first]

@@ -110,6 +110,56 @@ def test_locked_row_is_skipped_and_its_neighbours_go(db, walpost):
     assert labels(db, "outbox") == ["locked"]
 
 
+@pytest.mark.parametrize("deferred", ["", "DEFERRABLE INITIALLY DEFERRED"])
+def test_rows_that_a_foreign_key_refers_to_stay_and_the_rest_go(db, walpost, deferred):
+    walpost.configure(inbox=INBOX, relay={"backfill": "none"}).run("init")
+    for _ in range(3):
+        add_outbox_rows(db, 1500, "8 days", True)
+        add_outbox_rows(db, 1, "8 days", True, "held")
+    add_inbox_row(db, "old", received_at=days_ago(30), is_processed="true")
+    db.sql(
+        f"""CREATE TABLE child (parent uuid REFERENCES outbox {deferred});
+            INSERT INTO child SELECT id FROM outbox WHERE type = 'held'"""
+    )
+    done = walpost.run("cleanup", expect=1)
+    assert "deleted 4500 rows" in done.stdout
+    assert "3 rows of public.outbox could not be deleted" in done.log
+    assert "child_parent_fkey" in done.log
+    assert (labels(db, "outbox"), labels(db, "inbox")) == (["held"], [])
+
+
+def test_row_that_a_trigger_keeps_is_not_quoted(db, walpost):
+    walpost.configure(inbox=INBOX).run("init")
+    for label in ("first", "secret", "last"):
+        add_inbox_row(db, label, received_at=days_ago(30), is_processed="true")
+    db.sql(
+        """CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS
+               $$ BEGIN RAISE 'keep %', OLD.type; END $$;
+           CREATE TRIGGER keep BEFORE DELETE ON inbox FOR EACH ROW WHEN (OLD.type = 'secret')
+               EXECUTE FUNCTION keep()"""
+    )
+    log = walpost.run("cleanup", expect=1).log
+    assert "1 row of public.inbox could not be deleted" in log
+    assert "secret" not in log
+    assert labels(db, "inbox") == ["secret"]
+
+
+@pytest.mark.parametrize("after_publish", ["mark", "keep", "delete"])
+def test_discarded_ids_are_kept_as_long_as_their_rows(db, walpost, after_publish):
+    walpost.configure(relay={"after_publish": after_publish}, outbox={"allow_types": "Good"})
+    walpost.run("init")
+    add_outbox_rows(db, 2, "1 day", False, "gone")
+    add_outbox_rows(db, 1, "1 day", False, "there")
+    walpost.run("relay", "--until", "now")
+    walpost.run("dead", "discard", "--all")
+    db.sql("DELETE FROM outbox WHERE type = 'gone'")
+    db.sql("INSERT INTO walpost.discarded VALUES ('dropped.outbox', '1')")
+    walpost.run("cleanup")
+    kept = db.column("SELECT event_id FROM walpost.discarded")
+    assert kept == db.column("SELECT id::text FROM outbox")
+    assert len(kept) == (0 if after_publish == "delete" else 1)
+
+
 def test_second_instance_yields_to_the_first(db, walpost):
     walpost.run("init")
     add_outbox_rows(db, 10, "8 days", True)
@@ -144,7 +194,7 @@ def test_relay_and_inbox_each_clean_their_own_table_on_schedule(db, walpost):
 
     add_outbox_rows(db, 1, "8 days", True)
     inbox = walpost.start("inbox", "--only", "process")
-    inbox.wait_for_log("deleted 1 rows older than 7d from public.inbox")
+    inbox.wait_for_log("deleted 1 row older than 7d from public.inbox")
     inbox.stop()
     assert labels(db, "outbox") == ["x"]
 
@@ -171,7 +221,7 @@ def test_failed_clean_up_is_logged_and_leaves_the_relay_running(db, walpost, top
     relay = walpost.start("relay")
     relay.wait_for_log("warning: could not clean the outbox: .*foreign key")
     db.sql("DROP TABLE child")
-    relay.wait_for_log("deleted 1 rows")
+    relay.wait_for_log("deleted 1 row ")
     relay.stop()
 
 

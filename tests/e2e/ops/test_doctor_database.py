@@ -185,6 +185,18 @@ def test_pending_row_that_the_stream_has_passed(private, kafka, topic):
     assert kafka.count(topic) == 2
 
 
+def test_database_that_is_read_only_by_default(doctor, db):
+    doctor.walpost.run("init")
+    db.sql(f"ALTER DATABASE {db.name} SET default_transaction_read_only = on")
+    doctor.cures("warn", "read-only", "default_transaction_read_only")
+
+
+def test_schema_that_is_newer_than_the_program(doctor, db):
+    doctor.walpost.run("init")
+    db.sql("INSERT INTO walpost.migration (version) VALUES (9999)")
+    assert "9999" in doctor.sees("warn", "version").text
+
+
 def test_server_settings(private):
     doctor = private({"wal_level": "replica", "max_replication_slots": 1, "max_wal_senders": 0})
     doctor.cures("FAIL", "wal-level", "not logical")
@@ -217,11 +229,12 @@ def test_wal2json_that_the_server_does_not_offer(private):
 
 def test_wal2json_that_the_server_does_not_allow(private):
     doctor = private()
+    if not doctor.db.value("SELECT current_setting('output_plugin_libraries', true)"):
+        pytest.skip("this PostgreSQL is older than the setting output_plugin_libraries")
     doctor.walpost.configure(relay={"plugin": "wal2json"})
-    if doctor.db.value("SELECT current_setting('output_plugin_libraries', true)"):
-        doctor.db.server.configure({"output_plugin_libraries": "pgoutput"})
-        doctor.db.server.reload()
-        doctor.type(doctor.sees("FAIL", "plugin", "does not offer wal2json").commands[0])
+    doctor.db.server.configure({"output_plugin_libraries": "pgoutput"})
+    doctor.db.server.reload()
+    doctor.type(doctor.sees("FAIL", "plugin", "does not offer wal2json").commands[0])
     doctor.sees("ok", "plugin")
 
 
