@@ -5,7 +5,8 @@
 
 static const struct option options[] = {
     {"table", OPTION_TEXT, FIELD(table), "public.inbox",
-     "As in SQL: mixed-case names need double quotes."},
+     "As in SQL: mixed-case names need double quotes, and a name without a schema is looked for on "
+     "the `search_path`."},
     {"topics", OPTION_LIST, FIELD(topics), "",
      "The topics to consume, comma separated. One that starts with `^` is a regular expression."},
     {"group", OPTION_TEXT, FIELD(group), "",

@@ -30,11 +30,11 @@ struct route {
     bool is_remote;    /* its events go to the sender one by one, and not into batches */
     bool is_elsewhere; /* a worker or another process runs its events, which hold their lanes */
     bool has_rate;
+    bool is_paused;
     struct metric *outcomes[FATE_COUNT]; /* NULL for fates that are not counted */
     struct metric *durations;
     _Atomic int64_t quiet_until_ms; /* limits the log lines about retries */
 
-    bool is_paused;
     int running, retrying; /* remote calls under way, and how many of them are retries */
     struct throttle throttle;
     int64_t rate_due_ms; /* its rate_limit allows nothing before this */

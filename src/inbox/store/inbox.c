@@ -20,9 +20,28 @@ const char *const inbox_state_tables[] = {
     NULL,
 };
 
+char *inbox_resolve_name(struct db *db, const struct config *config, struct error *err)
+{
+    g_autofree char *qualified = table_qualify(db, config->inbox.table, err);
+    if (!qualified)
+        return NULL;
+    g_autoptr(PGresult) found = db_query(
+        db, err,
+        "SELECT format('%I.%I', nspname, relname) FROM parse_ident($1) parts, pg_class c"
+        " JOIN pg_namespace n ON n.oid = relnamespace, array_position($2::name[], nspname) place,"
+        " LATERAL (SELECT nspname = 'public' AND EXISTS (SELECT FROM pg_attribute"
+        " WHERE attrelid = c.oid AND attname = 'run_alone')) installed(is_installed)"
+        " WHERE cardinality(parts) = 1 AND relname = parts[1]::name AND relkind IN ('r', 'p')"
+        " AND (is_installed OR place IS NOT NULL) ORDER BY is_installed DESC, place LIMIT 1",
+        config->inbox.table, db->application.schemas);
+    if (!found)
+        return NULL;
+    return g_strdup(PQntuples(found) > 0 ? db_text(found, 0, 0) : qualified);
+}
+
 struct inbox *inbox_load(struct db *db, const struct config *config, struct error *err)
 {
-    g_autofree char *name = table_qualify(db, config->inbox.table, err);
+    g_autofree char *name = inbox_resolve_name(db, config, err);
     if (!name || !migration_check(db, "inbox", name, err) ||
         !db_exec(db, err, "SELECT walpost.inbox_check($1)", name))
         return NULL;

@@ -35,6 +35,11 @@ struct inbox {
     char *relay_slot;
 };
 
+/* What inbox.table stands for, as inbox->name, whether or not it exists; for the caller to free. A
+ * name without a schema is the table in public if walpost has set that up, else the one on the
+ * application's search_path, else in public. */
+char *inbox_resolve_name(struct db *db, const struct config *config, struct error *err);
+
 /* A table that `walpost init` has not made or extended is an ERROR_OPERATOR. */
 struct inbox *inbox_load(struct db *db, const struct config *config, struct error *err);
 void inbox_free(struct inbox *inbox);

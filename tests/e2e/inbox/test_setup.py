@@ -48,6 +48,19 @@ def test_an_existing_inbox_is_extended_and_its_writers_go_on(make_walpost, db):
     assert seen(db)[3:] == ["done", "first", "second", "third"]
 
 
+def test_a_name_without_a_schema_is_the_applications_table(make_walpost, db):
+    db.sql(f"CREATE SCHEMA app; ALTER DATABASE {db.name} SET search_path = app, public")
+    db.psql(f"SET search_path = app; {INBOX_TABLE}")
+    walpost = make_walpost(db, inbox={"table": "inbox"})
+    walpost.run("init")
+    assert db.value("SELECT to_regclass('public.inbox')") is None
+    define_handler(db)
+    assert "the events in app.inbox" in process_all(walpost.configure(HANDLER)).log
+
+    walpost.run("init", "--set", "inbox.table=public.inbox")  # as version 0.1.0 would have
+    assert "on_event(public.inbox) does not exist" in process_all(walpost, expect=2).log
+
+
 def test_an_inbox_that_was_made_anew_is_extended_again(processor, db):
     db.sql(f"DROP TABLE inbox CASCADE; {INBOX_TABLE}")
     assert "run `walpost init`" in process_all(processor, expect=3).log
