@@ -71,8 +71,8 @@ PGresult *waiting_find_due(struct db *db, const char *slot, const char *outboxes
                     slot, outboxes);
 }
 
-PGresult *waiting_read_due(struct db *db, const char *slot, const struct outbox *outbox,
-                           struct error *err)
+PGresult *waiting_read_due(struct db *db, const struct charset *charset, const char *slot,
+                           const struct outbox *outbox, struct error *err)
 {
     const struct row_store *rows = outbox->rows;
     g_autofree char *has_id = row_store_id_is(outbox, "w.event_id");
@@ -87,7 +87,9 @@ PGresult *waiting_read_due(struct db *db, const char *slot, const struct outbox 
         " SELECT %5$s, w.number FROM sized w JOIN %1$s o ON %3$s AND %4$s"
         " WHERE w.bytes_before < 4 << 20 ORDER BY w.due_at, w.number",
         outbox->name, rows->bytes, has_id, rows->is_pending, rows->select_list);
-    PGresult *due = db_query(db, err, sql, slot, outbox->name);
+    g_autofree char *encoded = charset_encode(charset, sql);
+    g_autofree char *name = charset_encode(charset, outbox->name);
+    PGresult *due = db_query(db, err, encoded, slot, name);
     if (!due)
         error_prefix(err, "could not read the due rows of %s", outbox->name);
     return due;

@@ -4,6 +4,7 @@
 
 #include "db/row_count.h"
 #include "outbox/outbox.h"
+#include "replication/charset.h"
 
 struct waiting_row {
     const struct outbox *outbox;
@@ -30,9 +31,10 @@ PGresult *waiting_find_due(struct db *db, const char *slot, const char *outboxes
                            struct error *err);
 
 /* Reads the first few megabytes of due rows, earliest first: the outbox's columns, then the entry's
- * number. Entries whose rows were deleted, or are no longer pending, are removed instead. */
-PGresult *waiting_read_due(struct db *db, const char *slot, const struct outbox *outbox,
-                           struct error *err);
+ * number. Entries whose rows were deleted, or are no longer pending, are removed instead. `charset`
+ * is that of a connection which gets text unconverted, and otherwise NULL. */
+PGresult *waiting_read_due(struct db *db, const struct charset *charset, const char *slot,
+                           const struct outbox *outbox, struct error *err);
 
 /* `numbers` is an array of entries' numbers. */
 MUST_CHECK bool waiting_remove(struct db *db, const char *numbers, struct error *err);

@@ -44,7 +44,7 @@ struct catch_up_source {
 bool catch_up_plan(struct db *db, struct source *stream, struct catch_up *plan, struct error *err)
 {
     const struct slot_plan *slot = &source_slot_decoding(stream)->plan;
-    lsn_t most_bytes = (lsn_t)slot->outbox->config->relay.catch_up_bytes * ROUND_STRETCHES;
+    lsn_t most_bytes = (lsn_t)slot->config->relay.catch_up_bytes * ROUND_STRETCHES;
     *plan = (struct catch_up){0};
     /* Only a stream waits until the standbys in synchronized_standby_slots have a commit. */
     g_autoptr(PGresult) server = db_query(
@@ -72,7 +72,7 @@ static enum pull give_up(struct catch_up_source *self, struct error *cause)
 
 static lsn_t budget_bytes(const struct catch_up_source *self)
 {
-    return (lsn_t)self->decoding->plan.outbox->config->relay.catch_up_bytes;
+    return (lsn_t)self->decoding->plan.config->relay.catch_up_bytes;
 }
 
 static bool ask(struct catch_up_source *self, struct copy *copy, struct error *err)
@@ -218,8 +218,10 @@ static bool limit_temporary_files(struct catch_up_source *self, struct db *db, s
 static bool open_copy(struct catch_up_source *self, struct copy *copy, struct publisher *publisher,
                       struct error *err)
 {
-    copy->db = db_open(self->decoding->plan.outbox->config, DB_DIRECT, err);
+    copy->db = db_open(self->decoding->plan.config, DB_DIRECT, err);
     if (!copy->db)
+        return false;
+    if (!decoding_attach(self->decoding, copy->db, err))
         return false;
     copy->db->keep_waiting = publisher_keep_waiting;
     copy->db->context = publisher;
@@ -245,7 +247,7 @@ struct source *source_catch_up_open(struct source *stream, struct catch_up plan,
 {
     struct catch_up_source *self = g_new(struct catch_up_source, 1);
     *self = (struct catch_up_source){
-        .source = {pull, record, settled, close_source, stream->start, -1},
+        .source = {pull, record, settled, close_source, stream->start, -1, stream->checks},
         .stream = stream,
         .decoding = source_slot_decoding(stream),
         .copy_count = plan.copies,

@@ -6,8 +6,9 @@
 
 /* Starts as {0}. */
 struct passed_rows {
-    char *ids; /* an array of rows that were pending, or NULL between samples */
-    lsn_t lsn; /* past their commits */
+    GArray *samples;    /* of rows that were pending, by outbox; NULL between samples */
+    lsn_t lsn;          /* past their commits */
+    size_t next_outbox; /* where the next sample begins, if there is no time for all */
     int64_t due_ms;
 };
 

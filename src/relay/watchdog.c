@@ -3,9 +3,13 @@
 #include "base/clock.h"
 #include "base/stop.h"
 #include "base/thread.h"
+#include "due/scheduled.h"
+#include "due/setup.h"
+#include "due/waiting.h"
 #include "relay/passed_rows.h"
 #include "relay/preflight.h"
 #include "relay/replay_slot.h"
+#include "relay/timer.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -30,7 +34,9 @@ struct watchdog {
     int64_t follow_due_ms;
     lsn_t wal_lsn, weighed_lsn; /* the end of the WAL now, and when the replay slot was weighed */
     struct passed_rows passed_rows;
-    GHashTable *warnings; /* the texts that were logged */
+    struct timer *timer;       /* NULL until something needs it */
+    bool has_looked_for_timer; /* false at first, and again after a notification */
+    GHashTable *warnings;      /* the texts that were logged */
 };
 
 static bool still_wanted(void *pointer)
@@ -67,6 +73,26 @@ static bool move_replay_slot(struct watchdog *watchdog, struct error *err)
     return replay_slot_follow(session->db, session->config, &session->names, err);
 }
 
+/* A transaction can schedule an event before the relay listens, so the relay listens first and then
+ * looks. The timer costs nothing more until that first event notifies it. */
+static bool start_timer_if_needed(struct watchdog *watchdog, struct error *err)
+{
+    const struct session *session = watchdog->session;
+    struct db *db = session->db;
+    const char *slot = session->names.slot;
+    bool schedules = false;
+    bool waits = session->config->outbox.due_column != NULL;
+    if (!db_exec(db, err, "LISTEN " SCHEDULED_CHANNEL) ||
+        !due_setup(db, slot, session->outboxes, err) ||
+        !scheduled_is_used(db, slot, &schedules, err) ||
+        (!waits && !waiting_exists(db, slot, &waits, err)))
+        return FAIL_PREFIX(err, "could not set the timer up");
+    watchdog->has_looked_for_timer = true;
+    if (schedules || waits)
+        watchdog->timer = timer_start(session);
+    return true;
+}
+
 /* A chore that fails on a working connection is no reason to stop publishing. A lost connection is
  * left to the next check_server(), which ends the session with it. */
 static void warn_once(struct watchdog *watchdog, const struct error *trouble)
@@ -89,16 +115,32 @@ static void do_chores(struct watchdog *watchdog)
         warn_once(watchdog, &trouble);
 }
 
+static bool was_notified(struct db *db)
+{
+    bool was = false;
+    for (PGnotify *notice; (notice = PQnotifies(db->conn)); PQfreemem(notice))
+        was = true;
+    return was;
+}
+
 static void *run(void *pointer)
 {
     struct watchdog *watchdog = pointer;
     do {
+        struct error trouble;
+        if (!watchdog->has_looked_for_timer && !start_timer_if_needed(watchdog, &trouble))
+            warn_once(watchdog, &trouble);
         do_chores(watchdog);
-        if (!check_server(watchdog, &watchdog->failure)) {
+        if (!check_server(watchdog, &watchdog->failure) ||
+            (watchdog->timer && !timer_check(watchdog->timer, &watchdog->failure))) {
             watchdog->failed = true;
             if (!watchdog->quitting)
                 shutdown(watchdog->stream_fd, SHUT_RDWR);
             break;
+        }
+        if (was_notified(watchdog->session->db) && !watchdog->timer) {
+            watchdog->has_looked_for_timer = false;
+            continue;
         }
         struct pollfd watched[] = {{watchdog->quit_fd, POLLIN},
                                    {PQsocket(watchdog->session->db->conn), POLLIN}};
@@ -134,6 +176,8 @@ void watchdog_stop(struct watchdog *watchdog, bool patiently)
     watchdog->hurried = !patiently;
     eventfd_write(watchdog->quit_fd, 1);
     g_thread_join(watchdog->thread);
+    if (watchdog->timer)
+        timer_stop(watchdog->timer, patiently);
     watchdog->session->db->keep_waiting = db_until_stop;
     passed_rows_clear(&watchdog->passed_rows);
     g_hash_table_unref(watchdog->warnings);

@@ -1,6 +1,7 @@
 /* The thread that looks after the database while the relay streams. It moves the replay slot, looks
- * for passed_rows, and cuts the stream as soon as the server shuts down or would make commits wait
- * for it: a fast shutdown waits for a stream's confirmation, which needs Kafka. */
+ * for rows that the stream has missed, and starts the timer once that is needed. It cuts the stream
+ * as soon as the server shuts down or would make commits wait for it, because a fast shutdown waits
+ * for the stream to be confirmed, which needs Kafka. */
 #pragma once
 
 #include "relay/session.h"
