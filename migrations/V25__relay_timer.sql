@@ -8,7 +8,8 @@ CREATE TABLE IF NOT EXISTS walpost.waiting (
     event_id text,
     due_at   timestamptz NOT NULL,
     number   bigint GENERATED ALWAYS AS IDENTITY UNIQUE,
-    PRIMARY KEY (slot, outbox, event_id)
+    -- The id comes first, so that a search for due rows can only take the index on due_at.
+    PRIMARY KEY (event_id, outbox, slot)
 );
 
 -- Events that are not in their outbox yet.

@@ -123,10 +123,11 @@ static bool deliver_locked(struct db *db, const PGresult *due, int row, struct e
 
 static bool deliver_batch(struct db *db, const char *outboxes, bool *more, struct error *err)
 {
-    /* A deferred constraint would otherwise fail the whole batch at its commit. An event that an
-     * open transaction is cancelling or replacing is locked, and waits for that to end. */
-    if (!db_exec(db, err, "SET CONSTRAINTS ALL IMMEDIATE"))
+    /* A deferred constraint would otherwise fail the whole batch at its commit. And until a table
+     * that has just grown is analysed, the planner would read all of it. */
+    if (!db_exec(db, err, "SET CONSTRAINTS ALL IMMEDIATE; SET LOCAL enable_seqscan = off"))
         return false;
+    /* An event that an open transaction is cancelling or replacing is locked, and so left out. */
     g_autoptr(PGresult) due = db_query(
         db, err,
         "SELECT outbox, string_agg(id::text, ',' ORDER BY due_at, number),"
@@ -135,7 +136,7 @@ static bool deliver_batch(struct db *db, const char *outboxes, bool *more, struc
         " FROM walpost.scheduled WHERE due_at <= now() AND outbox = ANY ($1)"
         " ORDER BY due_at, number LIMIT $2 FOR UPDATE SKIP LOCKED) s GROUP BY outbox",
         outboxes, number_text(BATCH_EVENTS).text);
-    if (!due)
+    if (!due || !db_exec(db, err, "SET LOCAL enable_seqscan TO DEFAULT"))
         return false;
     for (int row = 0; row < PQntuples(due); row++) {
         if (!deliver_locked(db, due, row, err))

@@ -46,10 +46,8 @@ char *waiting_condition(const struct outbox *outbox)
     if (!outbox->rows->due)
         return g_strdup("false");
     g_autofree char *name = sql_literal(outbox->name);
-    /* Naming the slots lets the subquery use the primary key. */
     return g_strdup_printf("(coalesce(%s, false) OR EXISTS (SELECT FROM walpost.waiting w"
-                           " WHERE w.slot = ANY (ARRAY(SELECT slot FROM walpost.relay))"
-                           " AND w.outbox = %s AND w.event_id = %s))",
+                           " WHERE w.outbox = %s AND w.event_id = %s))",
                            outbox->rows->is_waiting, name, outbox->rows->id);
 }
 
