@@ -58,7 +58,8 @@ target_sources(db PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/migration_files.c)
 
 add_executable(walpost main.c)
 # Each record is allocated on one of librdkafka's threads and freed on another, which is slow with
-# glibc's allocator. Debug builds leave allocation to the sanitizers.
+# glibc's allocator. jemalloc also keeps little for each idle thread, which counts with many
+# pipelines. Debug builds leave allocation to the sanitizers.
 target_link_libraries(walpost PRIVATE commands
-                      $<$<CONFIG:Release>:-Wl,--push-state,--no-as-needed,-lmimalloc,--pop-state>)
+                      $<$<CONFIG:Release>:-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state>)
 set_target_properties(walpost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
