@@ -4,6 +4,8 @@
 #include "config/config.h"
 #include "config/settings.h"
 
+#define OAUTH "sasl.oauthbearer."
+
 static const struct guarded_property {
     const char *names;   /* a regular expression */
     const char *allowed; /* the same; NULL where nothing is */
@@ -18,7 +20,7 @@ static const struct guarded_property {
     {"partitioner", "murmur2(_random)?", "keys would land elsewhere than with Java clients"},
     {"queuing.strategy", "fifo", "events would be reordered"},
     {"delivery.report.only.error", "false", "no event would ever count as published"},
-    {"transactional.id", NULL, "walpost does not use Kafka transactions"},
+    {"transactional.id", NULL, "relay.delivery = exactly_once chooses its own"},
     {"enable.auto.(commit|offset.store)|auto.commit.enable", "false",
      "offsets would be committed before the records are stored"},
     {"auto.offset.reset", "earliest|smallest|beginning", "the inbox would skip records"},
@@ -55,6 +57,8 @@ static void suggest(const char *name, struct error *err)
     rd_kafka_conf_properties_show(memory);
     (void)fclose(memory);
     struct suggestion near = {.word = name};
+    suggestion_offer(&near, "token_command");
+    suggestion_offer(&near, "aws_region");
     char *rest = table;
     for (char *line; (line = strsep(&rest, "\n"));)
         suggestion_offer(&near, strsep(&line, " "));
@@ -93,12 +97,112 @@ static bool apply(const struct setting *setting, rd_kafka_conf_t *conf, struct e
     }
 }
 
+static const char *value_of(const struct config *config, const char *key)
+{
+    const struct setting *setting = settings_find(config->settings, "kafka", key);
+    return setting && *setting->value ? setting->value : NULL;
+}
+
+static bool has_key(const struct config *config, const char *pattern)
+{
+    for (guint i = 0; i < config->settings->len; i++) {
+        const struct setting *setting = config->settings->pdata[i];
+        if (strcmp(setting->section, "kafka") == 0 && *setting->value &&
+            matches(pattern, setting->key))
+            return true;
+    }
+    return false;
+}
+
+/* Not every librdkafka has OIDC, so walpost runs the client-credentials grant itself. The other
+ * grants are left to a librdkafka that has them. */
+static bool runs_oidc(const struct config *config)
+{
+    const char *method = value_of(config, OAUTH "method");
+    return method && matches("oidc", method) &&
+           !has_key(config, OAUTH "(grant|assertion|metadata|sub)\\..*");
+}
+
+struct kafka_login kafka_login_of(const struct config *config)
+{
+    const char *servers = value_of(config, "bootstrap.servers");
+    return (struct kafka_login){
+        .uses_aws = value_of(config, "auth") != NULL,
+        .aws_region = value_of(config, "aws_region"),
+        .servers = servers ? servers : "",
+        .token = value_of(config, "token"),
+        .token_command = value_of(config, "token_command"),
+        .url = runs_oidc(config) ? value_of(config, OAUTH "token.endpoint.url") : NULL,
+        .client_id = value_of(config, OAUTH "client.id"),
+        .client_secret = value_of(config, OAUTH "client.secret"),
+        .scope = value_of(config, OAUTH "scope"),
+        .ca_location = value_of(config, "https.ca.location"),
+        .ca_pem = value_of(config, "https.ca.pem"),
+        .extensions = value_of(config, OAUTH "extensions"),
+    };
+}
+
+/* Whether walpost reads that key itself, in place of librdkafka. */
+static bool is_own(const char *key, const struct kafka_login *login)
+{
+    if (matches("auth|aws_region|token|token_command", key))
+        return true;
+    if (login->url &&
+        matches(OAUTH
+                "(method|client.id|client.secret|scope|token.endpoint.url)|https.ca.(location|pem)",
+                key))
+        return true;
+    return kafka_login_has_source(login) && strcmp(key, OAUTH "extensions") == 0;
+}
+
+static bool check_login(const struct config *config, struct error *err)
+{
+    struct kafka_login login = kafka_login_of(config);
+    const char *protocol = value_of(config, "security.protocol");
+    const char *mechanism = value_of(config, "sasl.mechanism");
+    if (!mechanism)
+        mechanism = value_of(config, "sasl.mechanisms");
+    if (login.uses_aws && !matches("aws_iam", value_of(config, "auth")))
+        return FAIL(err, ERROR_CONFIG, "kafka.auth can only be aws_iam");
+    if (runs_oidc(config) && (!login.url || !login.client_id || !login.client_secret))
+        return FAIL(err, ERROR_CONFIG,
+                    "kafka." OAUTH "method = oidc needs " OAUTH "token.endpoint.url, " OAUTH
+                    "client.id and " OAUTH "client.secret");
+    if (login.uses_aws + !!login.token + !!login.token_command + !!login.url > 1)
+        return FAIL(err, ERROR_CONFIG,
+                    "[kafka] takes only one of auth, token_command, token_file and " OAUTH
+                    "method");
+    if (kafka_login_has_source(&login) && ((mechanism && !matches("OAUTHBEARER", mechanism)) ||
+                                           (protocol && !matches("sasl_.*", protocol)))) {
+        error_set(err, ERROR_CONFIG,
+                  "a login by token needs kafka.sasl.mechanism = OAUTHBEARER, and a "
+                  "security.protocol with SASL");
+        return FAIL_HINT(err, "without these two options, it uses OAUTHBEARER over SASL_SSL");
+    }
+    if (!kafka_login_has_source(&login) && mechanism && matches("OAUTHBEARER", mechanism) &&
+        protocol && matches("sasl_.*", protocol) &&
+        !has_key(config, OAUTH "method|enable." OAUTH "unsecure.jwt")) {
+        error_set(err, ERROR_CONFIG, "kafka.sasl.mechanism = OAUTHBEARER has no source of tokens");
+        return FAIL_HINT(err,
+                         "set " OAUTH "method = oidc, token_command, token_file or auth = aws_iam");
+    }
+    return true;
+}
+
 bool kafka_config_apply(const struct config *config, rd_kafka_conf_t *conf, struct error *err)
 {
     rd_kafka_conf_set(conf, "bootstrap.servers", "localhost:9092", NULL, 0);
+    struct kafka_login login = kafka_login_of(config);
+    if (kafka_login_has_source(&login)) {
+        rd_kafka_conf_set(conf, "security.protocol", "SASL_SSL", NULL, 0);
+        rd_kafka_conf_set(conf, "sasl.mechanism", "OAUTHBEARER", NULL, 0);
+    }
     for (guint i = 0; i < config->settings->len; i++) {
         const struct setting *setting = config->settings->pdata[i];
-        if (strcmp(setting->section, "kafka") == 0 && *setting->value && !apply(setting, conf, err))
+        if (strcmp(setting->section, "kafka") != 0 || !*setting->value ||
+            is_own(setting->key, &login))
+            continue;
+        if (!apply(setting, conf, err))
             return FAIL_PREFIX(err, "%s", setting->origin);
     }
     return true;
@@ -107,7 +211,7 @@ bool kafka_config_apply(const struct config *config, rd_kafka_conf_t *conf, stru
 static bool check(const struct config *config, const void *values G_GNUC_UNUSED, struct error *err)
 {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    bool ok = kafka_config_apply(config, conf, err);
+    bool ok = check_login(config, err) && kafka_config_apply(config, conf, err);
     rd_kafka_conf_destroy(conf);
     return ok;
 }
@@ -119,5 +223,6 @@ const struct section kafka_section = {
     "Any librdkafka property, each with a `_file` twin, such as `sasl.password_file`. "
     "`bootstrap.servers` is `localhost:9092` unless set. Values that would break a guarantee, such "
     "as `acks = 1`, are refused with the reason. What `debug` asks for shows with `log.level = "
-    "debug`.",
+    "debug`. For [logins by token](logins.md) it also takes `auth = aws_iam`, `aws_region`, "
+    "`token_command` and `token_file`.",
     no_options, check};

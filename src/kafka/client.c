@@ -59,7 +59,8 @@ rd_kafka_conf_t *kafka_conf_new(const struct config *config, const char *const *
 }
 
 rd_kafka_t *kafka_client_new(const struct config *config, rd_kafka_type_t type,
-                             rd_kafka_conf_t *conf, struct error *err)
+                             rd_kafka_conf_t *conf, struct token_renewal **renewal,
+                             struct error *err)
 {
     char reason[512];
     rd_kafka_t *client = rd_kafka_new(type, conf, reason, sizeof reason);
@@ -70,6 +71,7 @@ rd_kafka_t *kafka_client_new(const struct config *config, rd_kafka_type_t type,
         return NULL;
     }
     rd_kafka_set_log_queue(client, NULL);
+    *renewal = token_renewal_start(config, client);
     return client;
 }
 
@@ -89,8 +91,9 @@ static void *destroy(void *context)
 
 /* librdkafka waits for its threads, and one of them may be resolving a name, or in version 2.0.2 be
  * waiting for ever for a partition of a deleted topic. */
-void kafka_consumer_destroy(rd_kafka_t *client)
+void kafka_consumer_destroy(rd_kafka_t *client, struct token_renewal *renewal)
 {
+    token_renewal_stop(renewal);
     g_autoptr(GAsyncQueue) done = g_async_queue_new();
     struct destruction *destruction = g_new(struct destruction, 1);
     *destruction = (struct destruction){client, g_async_queue_ref(done)};
@@ -111,11 +114,13 @@ void kafka_explain(rd_kafka_resp_err_t code, const char *reason, struct error *e
                         "policies of the broker or its proxy");
     else if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && rd_kafka_version() < 0x02060100)
         error_hint(err,
-                   "check kafka.sasl.mechanism, sasl.username and sasl.password; against Kafka 4, "
+                   "check kafka.sasl.mechanism, and sasl.username and sasl.password or the source "
+                   "of tokens; against Kafka 4, "
                    "SCRAM also needs librdkafka 2.6.1 or later, and this is %s",
                    rd_kafka_version_str());
     else if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION)
-        error_hint(err, "check kafka.sasl.mechanism, sasl.username and sasl.password");
+        error_hint(err, "check kafka.sasl.mechanism, and sasl.username and sasl.password or the "
+                        "source of tokens");
     else if (code == RD_KAFKA_RESP_ERR__SSL)
         error_hint(err, "check kafka.security.protocol and ssl.ca.location");
     else if (code == RD_KAFKA_RESP_ERR__TRANSPORT || code == RD_KAFKA_RESP_ERR__RESOLVE ||

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "config/config.h"
 #include "format/record.h"
+#include "kafka/token_renewal.h"
 
 #include <librdkafka/rdkafka.h>
 
@@ -15,13 +16,15 @@ rd_kafka_conf_t *kafka_conf_new(const struct config *config, const char *const *
                                 struct error *err);
 
 /* Takes `conf` over, also when it fails. That is an ERROR_CONFIG, or an ERROR_TRANSIENT once a file
- * of [kafka] has changed, because a certificate and its key are not replaced at the same moment. */
+ * of [kafka] has changed, because a certificate and its key are not replaced at the same moment.
+ * `renewal` must be stopped before the client is destroyed. */
 rd_kafka_t *kafka_client_new(const struct config *config, rd_kafka_type_t type,
-                             rd_kafka_conf_t *conf, struct error *err);
+                             rd_kafka_conf_t *conf, struct token_renewal **renewal,
+                             struct error *err);
 
 /* Destroys a consumer without leaving its group, and waits for that only briefly. No callback runs
  * afterwards. */
-void kafka_consumer_destroy(rd_kafka_t *client);
+void kafka_consumer_destroy(rd_kafka_t *client, struct token_renewal *renewal);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_event_t, rd_kafka_event_destroy)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(rd_kafka_message_t, rd_kafka_message_destroy)

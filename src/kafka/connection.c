@@ -51,7 +51,8 @@ bool connection_open(struct connection *connection, struct error *err)
     if (connection->config->topics.create)
         rd_kafka_conf_set(conf, "allow.auto.create.topics", "false", NULL, 0);
     rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR | RD_KAFKA_EVENT_LOG);
-    connection->client = kafka_client_new(connection->config, RD_KAFKA_PRODUCER, conf, err);
+    connection->client =
+        kafka_client_new(connection->config, RD_KAFKA_PRODUCER, conf, &connection->renewal, err);
     if (!connection->client)
         return false;
     connection->events = rd_kafka_queue_get_main(connection->client);
@@ -70,6 +71,7 @@ void connection_close(struct connection *connection)
         return;
     rd_kafka_queue_io_event_enable(connection->events, -1, NULL, 0);
     rd_kafka_queue_destroy(connection->events);
+    token_renewal_stop(connection->renewal);
     g_clear_pointer(&connection->client, rd_kafka_destroy);
 }
 

@@ -14,6 +14,7 @@ struct connection {
     size_t batch_bytes; /* the client's batch.size */
     int64_t revision;   /* of the files of [kafka] that the client was made with */
     rd_kafka_t *client;
+    struct token_renewal *renewal;
     rd_kafka_queue_t *events;
     struct health *health;
     bool is_up;

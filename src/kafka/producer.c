@@ -13,7 +13,7 @@ enum {
     UNUSED_TOPIC_MS = 300000,
 };
 
-static const struct backoff remetadatas = {.first_ms = 20, .most_ms = 3000};
+static const struct backoff replacements = {.first_ms = 20, .most_ms = 3000};
 
 struct producer *producer_new(const struct config *config, struct producer_listener listener,
                               struct error *err)
@@ -113,8 +113,9 @@ static bool replace_client(struct producer *producer, int *wait_ms, struct error
         return true;
     }
     if (!producer->explained) {
-        producer->resume_ms = producer->now_ms + backoff_delay_ms(remetadatas, ++producer->failures,
-                                                                  g_random_double());
+        producer->resume_ms =
+            producer->now_ms +
+            backoff_delay_ms(replacements, ++producer->failures, g_random_double());
         connection_down(connection, &connection->cause);
     }
     if (producer->batch_too_large && connection->batch_bytes > 1)

@@ -39,7 +39,7 @@ static struct broker *open_at_level(const struct config *config, const char *iso
     rd_kafka_conf_set(conf, "allow.auto.create.topics", "false", NULL, 0);
     rd_kafka_conf_set_opaque(conf, broker);
     rd_kafka_conf_set_error_cb(conf, on_error);
-    broker->client = kafka_client_new(config, RD_KAFKA_CONSUMER, conf, err);
+    broker->client = kafka_client_new(config, RD_KAFKA_CONSUMER, conf, &broker->renewal, err);
     if (!broker->client)
         return NULL;
     if (!rd_kafka_metadata(broker->client, 1, NULL, &broker->metadata, timeout_ms))
@@ -69,7 +69,7 @@ void broker_close(struct broker *broker)
         rd_kafka_metadata_destroy(broker->metadata);
     if (broker->client) {
         rd_kafka_poll(broker->client, 0); /* writes its log */
-        kafka_consumer_destroy(broker->client);
+        kafka_consumer_destroy(broker->client, broker->renewal);
     }
     g_free(broker);
 }

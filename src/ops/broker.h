@@ -7,6 +7,7 @@
 struct broker {
     const struct config *config;
     rd_kafka_t *client; /* a consumer outside any group */
+    struct token_renewal *renewal;
     /* Every broker, and every topic that the login may see, as they were at broker_open(). */
     const rd_kafka_metadata_t *metadata;
     struct error trouble; /* the most telling error event so far */

@@ -212,9 +212,6 @@ static void close_sink(struct sink *sink)
 }
 
 struct sink *sink_handlers_open(const struct config *config, struct sink_listener listener,
-                                struct error *err);
-
-struct sink *sink_handlers_open(const struct config *config, struct sink_listener listener,
                                 struct error *err)
 {
     GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
@@ -228,13 +225,4 @@ struct sink *sink_handlers_open(const struct config *config, struct sink_listene
     self->db = g_steal_pointer(&db);
     self->inbox = inbox;
     return &self->sink;
-}
-
-struct sink *sink_open_handlers(const struct outbox *outbox, struct sink_listener listener,
-                                struct error *err);
-
-struct sink *sink_open_handlers(const struct outbox *outbox, struct sink_listener listener,
-                                struct error *err)
-{
-    return sink_handlers_open(outbox->config, listener, err);
 }

@@ -7,10 +7,10 @@ static void fill(const char *template, enum escape escape, struct fields *fields
 {
     struct error err;
     g_autoptr(GString) out = g_string_new(NULL);
-    struct template_part *parts = render_compile(template, escape, &err);
+    struct render_part *parts = render_compile(template, escape, &err);
     if (parts && render(parts, escape, fields, out, &err) && escape == ESCAPE_LINE)
         g_assert(strpbrk(template, "\r\n") || !strpbrk(out->str, "\r\n"));
-    template_free(parts);
+    render_free(parts);
 }
 
 static void address(const char *template, struct fields *fields)

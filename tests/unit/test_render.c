@@ -13,10 +13,10 @@ static char *fill(const char *text, enum escape escape, const char *payload, str
                             .topic = slice_of("orders"),
                             .payload = slice_of(payload),
                             .headers = slice_of("{\"x.tenant\": \"acme\"}")};
-    struct template_part *parts = render_compile(text, escape, err);
+    struct render_part *parts = render_compile(text, escape, err);
     GString *out = g_string_new(NULL);
     bool ok = parts && render(parts, escape, &fields, out, err);
-    template_free(parts);
+    render_free(parts);
     return g_string_free(out, !ok);
 }
 
@@ -50,6 +50,8 @@ static void test_missing_or_null_field_is_a_bad_event(void **state G_GNUC_UNUSED
 static void test_fallback_stands_in_only_for_what_is_absent(void **state G_GNUC_UNUSED)
 {
     expect("[{payload.note|}] {key|no key} {type|x}", ESCAPE_NONE, "[] no key Placed");
+    expect("{payload.time|09:00} {key|{payload.name}}", ESCAPE_NONE, "09:00 Zoë \"Z\"");
+    expect("{regex(topic, 'o(.*)s')} {json(type)}", ESCAPE_MARKUP, "rder &quot;Placed&quot;");
     expect("[{payload.n|0}, {payload.n|none}, \"{key|-}\"]", ESCAPE_JSON, "[0, \"none\", \"-\"]");
 }
 

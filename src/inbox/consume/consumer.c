@@ -30,6 +30,7 @@ struct member {
     struct db *db;
     const struct inbox *inbox;
     rd_kafka_t *client;
+    struct token_renewal *renewal;
     rd_kafka_queue_t *queue;
     int queue_fd;     /* readable when the queue has turned non-empty */
     int64_t revision; /* of the files of [kafka] that the client was made with */
@@ -270,7 +271,7 @@ static bool join(struct member *member, struct error *err)
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_trouble);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
-    if (!(member->client = group_join(config, conf, err)))
+    if (!(member->client = group_join(config, conf, &member->renewal, err)))
         return false;
     member->queue = rd_kafka_queue_get_consumer(member->client);
     member->queue_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -289,7 +290,7 @@ static void leave(struct member *member)
     rd_kafka_queue_io_event_enable(member->queue, -1, NULL, 0);
     rd_kafka_queue_destroy(member->queue);
     close(member->queue_fd);
-    group_leave(member->client, !member->probe_ms);
+    group_leave(member->client, member->renewal, !member->probe_ms);
     g_clear_pointer(&member->unread, rd_kafka_topic_partition_list_destroy);
     g_hash_table_unref(member->warnings);
 }
@@ -331,9 +332,4 @@ bool consumer_serve(const struct config *config, struct consumer_options *option
 {
     struct consumer consumer = {config, options->until_idle, &options->rejected};
     return supervise("consumer", session, &consumer, err);
-}
-
-bool consumer_run(const struct config *config, bool until_idle, struct error *err)
-{
-    return consumer_serve(config, &(struct consumer_options){until_idle}, err);
 }

@@ -12,4 +12,3 @@ struct consumer_options {
  * is back. */
 MUST_CHECK bool consumer_serve(const struct config *config, struct consumer_options *options,
                                struct error *err);
-MUST_CHECK bool consumer_run(const struct config *config, bool until_idle, struct error *err);

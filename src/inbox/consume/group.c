@@ -47,9 +47,10 @@ rd_kafka_conf_t *group_conf_new(const struct config *config, bool until_idle, st
     return conf;
 }
 
-rd_kafka_t *group_join(const struct config *config, rd_kafka_conf_t *conf, struct error *err)
+rd_kafka_t *group_join(const struct config *config, rd_kafka_conf_t *conf,
+                       struct token_renewal **renewal, struct error *err)
 {
-    rd_kafka_t *client = kafka_client_new(config, RD_KAFKA_CONSUMER, conf, err);
+    rd_kafka_t *client = kafka_client_new(config, RD_KAFKA_CONSUMER, conf, renewal, err);
     if (!client)
         return NULL;
     rd_kafka_poll_set_consumer(client);
@@ -58,7 +59,7 @@ rd_kafka_t *group_join(const struct config *config, rd_kafka_conf_t *conf, struc
         rd_kafka_topic_partition_list_add(topics, *topic, RD_KAFKA_PARTITION_UA);
     if (!rd_kafka_subscribe(client, topics))
         return client;
-    kafka_consumer_destroy(client);
+    kafka_consumer_destroy(client, *renewal);
     error_set(err, ERROR_CONFIG, "inbox.topics has a repeat or a broken expression");
     return NULL;
 }
@@ -74,7 +75,7 @@ void group_assign(rd_kafka_t *client, rd_kafka_topic_partition_list_t *partition
     g_clear_pointer(&error, rd_kafka_error_destroy);
 }
 
-void group_leave(rd_kafka_t *client, bool brokers_answer)
+void group_leave(rd_kafka_t *client, struct token_renewal *renewal, bool brokers_answer)
 {
     rd_kafka_queue_t *queue = rd_kafka_queue_get_consumer(client);
     rd_kafka_error_t *error = rd_kafka_consumer_close_queue(client, queue);
@@ -85,5 +86,5 @@ void group_leave(rd_kafka_t *client, bool brokers_answer)
     }
     g_clear_pointer(&error, rd_kafka_error_destroy);
     rd_kafka_queue_destroy(queue);
-    kafka_consumer_destroy(client);
+    kafka_consumer_destroy(client, renewal);
 }

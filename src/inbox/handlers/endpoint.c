@@ -4,16 +4,9 @@
 #include "config/rotation.h"
 #include "inbox/handlers/message/render.h"
 
-#include <pthread.h>
-
 enum {
     CHECK_TIMEOUT_MS = 10000
 };
-
-static void start_libcurl(void)
-{
-    curl_global_init(CURL_GLOBAL_DEFAULT);
-}
 
 static bool has_scheme(const char *url, const char *scheme)
 {
@@ -22,10 +15,13 @@ static bool has_scheme(const char *url, const char *scheme)
 
 static bool is_url(const char *text)
 {
-    struct template_part *parts = template_parse(text);
+    struct error ignored;
+    struct render_part *parts = render_compile(text, ESCAPE_PERCENT, &ignored);
+    if (!parts)
+        return false;
     g_autoptr(GString) sample = g_string_new(NULL);
     render_sample(parts, "x", sample);
-    template_free(parts);
+    render_free(parts);
     CURLU *url = curl_url();
     bool ok = curl_url_set(url, CURLUPART_URL, sample->str, 0) == CURLUE_OK;
     curl_url_cleanup(url);
@@ -64,6 +60,43 @@ static bool check_connection(const struct endpoint *endpoint, struct error *err)
     return true;
 }
 
+static bool add_service_account(const struct handler_config *handler, struct oauth_grant *grant,
+                                struct error *err)
+{
+    if (grant->client_id || grant->client_secret)
+        return FAIL(err, ERROR_CONFIG, "oauth_service_account takes no client id or secret");
+    if (!grant->scope) {
+        error_set(err, ERROR_CONFIG, "oauth_service_account needs oauth_scope");
+        return FAIL_HINT(err, "FCM's is https://www.googleapis.com/auth/firebase.messaging");
+    }
+    if (!(grant->account = service_account_parse(handler->oauth_service_account, err)))
+        return FAIL_PREFIX(err, "oauth_service_account");
+    if (!grant->url)
+        grant->url = grant->account->token_url;
+    return true;
+}
+
+static bool open_oauth(struct endpoint *endpoint, struct error *err)
+{
+    const struct handler_config *handler = endpoint->handler;
+    struct oauth_grant grant = {handler->oauth_url, handler->oauth_client_id,
+                                handler->oauth_client_secret, handler->oauth_scope,
+                                handler->oauth_audience};
+    if (!grant.url && !grant.client_id && !grant.client_secret && !grant.scope && !grant.audience &&
+        !handler->oauth_service_account)
+        return true;
+    if (handler->username)
+        return FAIL(err, ERROR_CONFIG, "a handler logs in by username or by OAuth, not by both");
+    if (handler->oauth_service_account && !add_service_account(handler, &grant, err))
+        return false;
+    endpoint->oauth = oauth_new(&grant);
+    if (!grant.url || (!grant.account && (!grant.client_id || !grant.client_secret)))
+        return FAIL(err, ERROR_CONFIG,
+                    "OAuth needs oauth_url, oauth_client_id and oauth_client_secret, or else an "
+                    "oauth_service_account_file with a token_uri");
+    return true;
+}
+
 static bool open_parts(struct endpoint *endpoint, const struct config *config, struct error *err)
 {
     const struct handler_config *handler = endpoint->handler;
@@ -71,16 +104,13 @@ static bool open_parts(struct endpoint *endpoint, const struct config *config, s
     g_autofree char *folder = file ? g_path_get_dirname(file) : NULL;
     if (!(endpoint->state = endpoint->kind->open(handler, folder, err)))
         return false;
-    if (oauth_is_configured(handler) && !(endpoint->oauth = oauth_new(handler, err)))
-        return false;
-    return check_connection(endpoint, err);
+    return open_oauth(endpoint, err) && check_connection(endpoint, err);
 }
 
 struct endpoint *endpoint_open(const struct config *config, const struct handler_config *handler,
                                struct error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_libcurl);
+    http_start_libcurl();
     GUARD(endpoint_unref) struct endpoint *endpoint = g_atomic_rc_box_new0(struct endpoint);
     endpoint->handler = handler;
     endpoint->kind = handler_kind_of(handler);
@@ -191,10 +221,12 @@ enum oauth_result endpoint_take_token(const struct endpoint *endpoint,
 {
     *verdict = (struct verdict){OUTCOME_RETRY, RECEIVER_DOWN};
     enum oauth_result result = OAUTH_FAILED;
+    struct slice refusal = slice_of("");
     if (transfer->result == CURLE_OK)
-        result = oauth_take_answer(endpoint->oauth, transfer->easy, verdict);
+        result = oauth_take_answer(endpoint->oauth, transfer->easy, &refusal, &verdict->why);
     else
         endpoint_explain(endpoint, transfer, &verdict->why);
+    verdict_keep_reply(verdict, refusal);
     if (result == OAUTH_FAILED)
         error_prefix(&verdict->why, "could not get an OAuth token");
     return result;

@@ -3,7 +3,8 @@
  * endpoint replaces the old one, which the attempts under way keep alive. */
 #pragma once
 
-#include "inbox/handlers/oauth.h"
+#include "inbox/handlers/handler.h"
+#include "login/oauth.h"
 
 /* Any thread may read it, but only one may use `oauth`. */
 struct endpoint {

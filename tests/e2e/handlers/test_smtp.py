@@ -373,4 +373,4 @@ def test_attachments_come_from_a_file_a_template_and_a_field(desk, smtp, mail_ha
     assert smtp.mails[0].raw.isascii() and not any(part.defects for part in whole.walk())
     assert len([*without.iter_attachments()]) == 2
     assert desk.row(damaged).state == "dead"
-    assert "{payload.ticket|} is not base64" in desk.row(damaged).error
+    assert "{payload.ticket} is not base64" in desk.row(damaged).error

@@ -14,10 +14,10 @@ enum {
 };
 
 struct attachment_form {
-    struct template_part *name;
+    struct render_part *name;
     /* One of these three is set. */
     GBytes *file;
-    struct template_part *text, *base64;
+    struct render_part *text, *base64;
     enum escape escape; /* of `text` */
 };
 
@@ -113,10 +113,10 @@ struct attachment_form *attachment_form_new(const char *entry, const char *folde
 
 void attachment_form_free(struct attachment_form *form)
 {
-    template_free(form->name);
+    render_free(form->name);
     g_bytes_unref(form->file);
-    template_free(form->text);
-    template_free(form->base64);
+    render_free(form->text);
+    render_free(form->base64);
     g_free(form);
 }
 
@@ -155,7 +155,7 @@ static GBytes *build_content(const struct attachment_form *form, struct fields *
     if (!render(form->text ? form->text : form->base64, form->escape, fields, text, err))
         return NULL;
     if (form->base64 && !decode_base64(text)) {
-        error_set(err, ERROR_BAD_EVENT, "{%s} is not base64", form->base64->field);
+        error_set(err, ERROR_BAD_EVENT, "{%s} is not base64", form->base64->field->label);
         return NULL;
     }
     return g_string_free_to_bytes(form->escape == ESCAPE_CALENDAR ? calendar_fold(text->str)

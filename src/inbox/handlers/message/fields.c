@@ -9,30 +9,30 @@ static const struct {
     {"source", offsetof(struct fields, source)}, {"payload", offsetof(struct fields, payload)},
 };
 
-bool field_name_check(const char *name, struct error *err)
+enum {
+    PLACE_HEADER = G_N_ELEMENTS(plain_fields)
+};
+
+#define HEADERS "headers."
+
+bool fields_bind(void *context G_GNUC_UNUSED, const char *path, size_t *name_size, int *place,
+                 struct error *err)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(plain_fields); i++) {
-        if (strcmp(name, plain_fields[i].name) == 0)
+    /* A header's name may hold dots. */
+    if (g_str_has_prefix(path, HEADERS) && path[strlen(HEADERS)]) {
+        *name_size = strlen(path);
+        *place = PLACE_HEADER;
+        return true;
+    }
+    bool has_path = g_str_has_prefix(path, "payload.");
+    for (*place = 0; *place < PLACE_HEADER; (*place)++) {
+        if (strcmp(has_path ? "payload" : path, plain_fields[*place].name) == 0)
             return true;
     }
-    if (g_regex_match_simple("^(payload(\\.[^.]+)+|headers\\..+)$", name, 0, 0))
-        return true;
-    error_set(err, ERROR_CONFIG, "unknown field {%s}", name);
+    error_set(err, ERROR_CONFIG, "unknown field {%s}", path);
     return FAIL_HINT(
         err, "the fields are {id}, {type}, {key}, {topic}, {source}, {payload}, {payload.NAME} "
              "and {headers.NAME}; a { with a space after it is plain text");
-}
-
-static bool find_in_payload(struct fields *fields, const char *name, struct slice *found,
-                            struct error *err)
-{
-    if (!fields->payload_json.data && !json_read(fields->payload, &fields->payload_json, err))
-        return FAIL_PREFIX(err, "{%s} needs a JSON payload", name);
-    g_auto(GStrv) steps = g_strsplit(name, ".", -1);
-    *found = fields->payload_json;
-    for (char **step = steps + 1; *step && found->data; step++)
-        *found = json_get(*found, *step);
-    return true;
 }
 
 static bool find_in_headers(const struct fields *fields, const char *name, struct slice *found,
@@ -47,18 +47,21 @@ static bool find_in_headers(const struct fields *fields, const char *name, struc
     return true;
 }
 
-bool fields_find(struct fields *fields, const char *name, bool as_json, struct field_value *value,
+bool fields_read(void *context, const struct template_field *field, struct template_value *value,
                  struct error *err)
 {
-    *value = (struct field_value){0};
-    if (g_str_has_prefix(name, "headers."))
-        return find_in_headers(fields, name + strlen("headers."), &value->json, err);
-    if (g_str_has_prefix(name, as_json ? "payload" : "payload."))
-        return find_in_payload(fields, name, &value->json, err);
-    for (size_t i = 0; i < G_N_ELEMENTS(plain_fields); i++) {
-        if (strcmp(name, plain_fields[i].name) == 0)
-            value->text = G_STRUCT_MEMBER(struct slice, fields, plain_fields[i].offset);
+    struct fields *fields = context;
+    *value =
+        (struct template_value){.is_json = field->place == PLACE_HEADER || field->starts_with_path};
+    if (field->place == PLACE_HEADER)
+        return find_in_headers(fields, field->name + strlen(HEADERS), &value->text, err);
+    if (!field->starts_with_path) {
+        value->text = G_STRUCT_MEMBER(struct slice, fields, plain_fields[field->place].offset);
+        return true;
     }
+    if (!fields->payload_json.data && !json_read(fields->payload, &fields->payload_json, err))
+        return FAIL_PREFIX(err, "{%s} needs a JSON payload", field->label);
+    value->text = fields->payload_json;
     return true;
 }
 

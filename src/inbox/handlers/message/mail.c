@@ -34,10 +34,10 @@ static const struct address_option {
 
 struct mail_form {
     GPtrArray *addresses[ADDRESS_OPTION_COUNT]; /* NULL for an option that is not set */
-    struct template_part *subject;
-    struct template_part *text, *html; /* one may be NULL */
-    const char *html_key;              /* the option that `html` came from */
-    GPtrArray *attachments;            /* of struct attachment_form */
+    struct render_part *subject;
+    struct render_part *text, *html; /* one may be NULL */
+    const char *html_key;            /* the option that `html` came from */
+    GPtrArray *attachments;          /* of struct attachment_form */
 };
 
 static bool compile_addresses(struct mail_form *form, const struct handler_config *config,
@@ -105,9 +105,9 @@ void mail_form_free(struct mail_form *form)
 {
     for (int i = 0; i < ADDRESS_OPTION_COUNT; i++)
         g_clear_pointer(&form->addresses[i], g_ptr_array_unref);
-    template_free(form->subject);
-    template_free(form->text);
-    template_free(form->html);
+    render_free(form->subject);
+    render_free(form->text);
+    render_free(form->html);
     g_ptr_array_unref(form->attachments);
     g_free(form);
 }

@@ -9,14 +9,14 @@ enum {
 };
 
 struct mailbox {
-    struct template_part *name, *address;
+    struct render_part *name, *address;
 };
 
 static void mailbox_free(void *pointer)
 {
     struct mailbox *mailbox = pointer;
-    template_free(mailbox->name);
-    template_free(mailbox->address);
+    render_free(mailbox->name);
+    render_free(mailbox->address);
     g_free(mailbox);
 }
 
@@ -73,7 +73,7 @@ static char *unquote(char *name)
     return name + 1;
 }
 
-static bool could_be_an_address(const struct template_part *address)
+static bool could_be_an_address(const struct render_part *address)
 {
     g_autoptr(GString) sample = g_string_new(NULL);
     render_sample(address, "x", sample);
@@ -140,7 +140,7 @@ static bool render_mailbox(const struct mailbox *mailbox, bool optional, struct 
     char *address = plain_address(text);
     if (!address)
         return FAIL(err, ERROR_BAD_EVENT, "{%s} does not give exactly one plain mail address",
-                    mailbox->address->field);
+                    mailbox->address->field->label);
     g_ptr_array_add(addresses, address);
     if (!*g_strstrip(name->str)) {
         g_string_append(header, address);

@@ -30,19 +30,8 @@ static void json_place_advance(struct json_place *place, const char *literal)
     }
 }
 
-static char *name_of(const char *field)
-{
-    return g_strchomp(g_strndup(field, strcspn(field, "|")));
-}
-
-static const char *fallback_of(const char *field)
-{
-    const char *bar = strchr(field, '|');
-    return bar ? bar + 1 : NULL;
-}
-
 /* The stand-ins are wrong wherever a value could be: after a backslash, or as part of a number. */
-static bool check_json(const struct template_part *parts, struct error *err)
+static bool check_json(const struct render_part *parts, struct error *err)
 {
     g_autoptr(GString) sample = g_string_new(parts->literal);
     struct json_place place = {0};
@@ -76,29 +65,48 @@ static bool check_literal(const char *literal, struct error *err)
                      "with no blank after the { and no brace or quote inside");
 }
 
-static bool check_parts(const struct template_part *parts, struct error *err)
+static bool compile_part(const struct template_part *part, struct render_part *out,
+                         struct error *err)
 {
-    for (; check_literal(parts->literal, err); parts++) {
-        if (!parts->field)
-            return true;
-        g_autofree char *name = name_of(parts->field);
-        if (!field_name_check(name, err))
-            return false;
-        if (g_str_has_suffix(parts->literal, "{") && parts[1].literal[0] == '}') {
-            error_set(err, ERROR_CONFIG, "{{%s}} would be sent with braces around its value", name);
-            return FAIL_HINT(err, "write {%s}, or { {%s} } where the braces are meant", name, name);
-        }
-    }
-    return false;
+    out->literal = g_strdup(part->literal);
+    if (!check_literal(part->literal, err))
+        return false;
+    if (!part->field)
+        return true;
+    if (!(out->field = template_field_new(part->field, fields_bind, NULL, err)))
+        return false;
+    if (!g_str_has_suffix(part->literal, "{") || part[1].literal[0] != '}')
+        return true;
+    const char *label = out->field->label;
+    error_set(err, ERROR_CONFIG, "{{%s}} would be sent with braces around its value", label);
+    return FAIL_HINT(err, "write {%s}, or { {%s} } where the braces are meant", label, label);
 }
 
-struct template_part *render_compile(const char *text, enum escape escape, struct error *err)
+struct render_part *render_compile(const char *text, enum escape escape, struct error *err)
 {
-    struct template_part *parts = template_parse(text);
-    if (check_parts(parts, err) && (escape != ESCAPE_JSON || check_json(parts, err)))
+    struct template_part *written = template_parse(text);
+    size_t count = 1;
+    while (written[count - 1].field)
+        count++;
+    struct render_part *parts = g_new0(struct render_part, count);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = compile_part(&written[i], &parts[i], err);
+    template_free(written);
+    if (ok && (escape != ESCAPE_JSON || check_json(parts, err)))
         return parts;
-    template_free(parts);
+    render_free(parts);
     return NULL;
+}
+
+void render_free(struct render_part *parts)
+{
+    for (struct render_part *part = parts; part; part = part->field ? part + 1 : NULL) {
+        g_free(part->literal);
+        if (part->field)
+            template_field_free(part->field);
+    }
+    g_free(parts);
 }
 
 static void append_on_one_line(GString *out, struct slice text)
@@ -141,56 +149,46 @@ static void append_escaped(GString *out, struct slice text, enum escape escape)
     }
 }
 
-static void append_json_value(GString *out, struct field_value value)
+/* Outside quotes in JSON, {payload} is the payload's own JSON, and {payload.count|0} and
+ * {payload.note|null} mean the number and null. Other text becomes a string. */
+static bool append_json_value(GString *out, const struct template_field *field,
+                              struct template_value value, struct error *err)
 {
-    if (value.json.data)
-        g_string_append_len(out, value.json.data, (gssize)value.json.size);
+    bool is_whole_payload = strcmp(field->label, "payload") == 0;
+    if (!value.is_json && (value.is_fallback || is_whole_payload))
+        value.is_json = json_read(value.text, &value.text, err);
+    if (is_whole_payload && !value.is_json)
+        return FAIL_PREFIX(err, "{payload} needs a JSON payload");
+    if (value.is_json)
+        g_string_append_len(out, value.text.data, (gssize)value.text.size);
     else
         json_append_string(out, value.text);
-}
-
-/* {payload.count|0} and {payload.note|null} mean the number and null; other text is a string. */
-static void append_json_fallback(GString *out, const char *fallback)
-{
-    struct error ignored;
-    if (json_check(slice_of(fallback), &ignored))
-        g_string_append(out, fallback);
-    else
-        json_append_string(out, slice_of(fallback));
-}
-
-static bool append_field(GString *out, const char *field, enum escape escape, bool as_json,
-                         struct fields *fields, struct error *err)
-{
-    g_autofree char *name = name_of(field);
-    const char *fallback = fallback_of(field);
-    struct field_value value;
-    if (!fields_find(fields, name, as_json, &value, err))
-        return false;
-
-    bool is_null = value.json.data && json_type_of(value.json) == JSON_NULL;
-    bool is_absent = is_null || (!value.json.data && !value.text.data);
-    if (is_absent && fallback && as_json) {
-        append_json_fallback(out, fallback);
-    } else if (is_absent && fallback) {
-        append_escaped(out, slice_of(fallback), escape);
-    } else if (is_absent && !(is_null && as_json)) {
-        error_set(err, ERROR_BAD_EVENT, "{%s} is %s the event", name,
-                  is_null ? "null in" : "missing from");
-        return FAIL_HINT(err, "where it is optional, write {%s|text to use instead}", name);
-    } else if (as_json) {
-        append_json_value(out, value);
-    } else if (value.json.data) {
-        g_autoptr(GString) text = g_string_new(NULL);
-        json_append_unquoted(text, value.json);
-        append_escaped(out, (struct slice){text->str, text->len}, escape);
-    } else {
-        append_escaped(out, value.text, escape);
-    }
     return true;
 }
 
-bool render(const struct template_part *parts, enum escape escape, struct fields *fields,
+static bool append_field(GString *out, const struct template_field *field, enum escape escape,
+                         bool as_json, struct fields *fields, struct error *err)
+{
+    __attribute__((cleanup(arena_free))) struct arena arena = {0};
+    struct template_value value;
+    if (!template_field_read(field, fields_read, fields, &arena, &value, err))
+        return false;
+    bool is_null = value.is_json && value.text.data && json_type_of(value.text) == JSON_NULL;
+    if (!value.text.data || (is_null && !as_json)) {
+        error_set(err, ERROR_BAD_EVENT, "{%s} is %s the event", field->label,
+                  is_null ? "null in" : "missing from");
+        return FAIL_HINT(err, "where it is optional, write {%s|text to use instead}", field->label);
+    }
+    /* A function such as base64() can give any bytes. */
+    if (!value.is_json && !g_utf8_validate_len(value.text.data, value.text.size, NULL))
+        return FAIL(err, ERROR_BAD_EVENT, "{%s} is not UTF-8 text", field->label);
+    if (as_json)
+        return append_json_value(out, field, value, err);
+    append_escaped(out, template_value_text(value, &arena), escape);
+    return true;
+}
+
+bool render(const struct render_part *parts, enum escape escape, struct fields *fields,
             GString *out, struct error *err)
 {
     struct json_place place = {0};
@@ -205,7 +203,7 @@ bool render(const struct template_part *parts, enum escape escape, struct fields
     }
 }
 
-void render_sample(const struct template_part *parts, const char *stand_in, GString *out)
+void render_sample(const struct render_part *parts, const char *stand_in, GString *out)
 {
     for (; parts->field; parts++)
         g_string_append(g_string_append(out, parts->literal), stand_in);

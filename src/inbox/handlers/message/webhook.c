@@ -11,10 +11,10 @@ enum {
 };
 
 struct webhook {
-    struct template_part *url;
+    struct render_part *url;
     GPtrArray *headers; /* of templates for whole lines */
     char *content_type;
-    struct template_part *body;
+    struct render_part *body;
     enum escape escape;
     GPtrArray *keys; /* NULL where requests are not signed */
 };
@@ -53,7 +53,7 @@ static bool compile_headers(struct webhook *webhook, const char *text, struct er
             continue;
         if (!check_header(*line, webhook->headers->len + 1, err))
             return false;
-        struct template_part *header = render_compile(*line, ESCAPE_LINE, err);
+        struct render_part *header = render_compile(*line, ESCAPE_LINE, err);
         if (!header)
             return false;
         g_ptr_array_add(webhook->headers, header);
@@ -89,7 +89,7 @@ static bool compile(struct webhook *webhook, const struct handler_config *config
 struct webhook *webhook_new(const struct handler_config *config, struct error *err)
 {
     GUARD(webhook_free) struct webhook *webhook = g_new0(struct webhook, 1);
-    webhook->headers = g_ptr_array_new_with_free_func((GDestroyNotify)template_free);
+    webhook->headers = g_ptr_array_new_with_free_func((GDestroyNotify)render_free);
     webhook->content_type =
         g_strdup(config->content_type ? config->content_type : "application/json");
     return compile(webhook, config, err) ? g_steal_pointer(&webhook) : NULL;
@@ -97,10 +97,10 @@ struct webhook *webhook_new(const struct handler_config *config, struct error *e
 
 void webhook_free(struct webhook *webhook)
 {
-    template_free(webhook->url);
+    render_free(webhook->url);
     g_ptr_array_unref(webhook->headers);
     g_free(webhook->content_type);
-    template_free(webhook->body);
+    render_free(webhook->body);
     g_clear_pointer(&webhook->keys, g_ptr_array_unref);
     g_free(webhook);
 }

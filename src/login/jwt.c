@@ -1,4 +1,4 @@
-#include "inbox/handlers/message/jwt.h"
+#include "login/jwt.h"
 
 #include "base/json.h"
 
@@ -54,7 +54,7 @@ void service_account_free(struct service_account *account)
     g_free(account);
 }
 
-static void append_base64url(GString *out, const void *bytes, size_t size)
+void jwt_append_base64url(GString *out, const void *bytes, size_t size)
 {
     g_autofree char *text = g_base64_encode(bytes, size);
     g_strdelimit(g_strdelimit(text, "+", '-'), "/", '_');
@@ -82,8 +82,8 @@ char *jwt_assertion(const struct service_account *account, const char *scope, co
     json_close(claims, '}');
 
     GString *jwt = g_string_new(NULL);
-    append_base64url(jwt, header->str, header->len);
-    append_base64url(g_string_append_c(jwt, '.'), claims->str, claims->len);
+    jwt_append_base64url(jwt, header->str, header->len);
+    jwt_append_base64url(g_string_append_c(jwt, '.'), claims->str, claims->len);
     size_t size = (size_t)EVP_PKEY_size(account->key);
     g_autofree unsigned char *signature = g_malloc(size);
     EVP_MD_CTX *signer = EVP_MD_CTX_new();
@@ -92,6 +92,27 @@ char *jwt_assertion(const struct service_account *account, const char *scope, co
         EVP_DigestSign(signer, signature, &size, (unsigned char *)jwt->str, jwt->len) == 1;
     EVP_MD_CTX_free(signer);
     if (is_signed)
-        append_base64url(g_string_append_c(jwt, '.'), signature, size);
+        jwt_append_base64url(g_string_append_c(jwt, '.'), signature, size);
     return g_string_free(jwt, !is_signed);
+}
+
+int64_t jwt_expiry_s(const char *token)
+{
+    g_auto(GStrv) parts = g_strsplit(token, ".", 4);
+    if (g_strv_length(parts) != 3 || !*parts[1])
+        return 0;
+    g_autofree char *claims =
+        g_strconcat(g_strdelimit(g_strdelimit(parts[1], "-", '+'), "_", '/'), "==", NULL);
+    gsize size = 0;
+    g_base64_decode_inplace(claims, &size);
+    struct slice object;
+    struct error not_json;
+    if (!json_read((struct slice){claims, size}, &object, &not_json))
+        return 0;
+    struct slice expiry = json_get(object, "exp");
+    if (json_type_of(expiry) != JSON_NUMBER)
+        return 0;
+    /* The object's closing brace ends the number. */
+    double seconds = g_ascii_strtod(expiry.data, NULL);
+    return (int64_t)CLAMP(seconds, 1, 1e12);
 }

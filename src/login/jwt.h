@@ -21,3 +21,8 @@ GUARD_DEFINE(service_account, service_account_free)
 /* A new JWT, signed with RS256, that is good for an hour. NULL where libcrypto will not sign. */
 char *jwt_assertion(const struct service_account *account, const char *scope, const char *audience,
                     int64_t now_unix_s);
+
+/* The `exp` of a token that is a JWT, in seconds since 1970, or else 0. It checks no signature. */
+int64_t jwt_expiry_s(const char *token);
+
+void jwt_append_base64url(GString *out, const void *bytes, size_t size);
