@@ -47,6 +47,8 @@ bool connection_open(struct connection *connection, struct error *err)
     if (!conf)
         return false;
     connection->batch_bytes = shrink_batches(conf, connection->batch_shrink);
+    if (connection->transactional_id)
+        rd_kafka_conf_set(conf, "transactional.id", connection->transactional_id, NULL, 0);
     /* A look-up would otherwise make the topic first, with the brokers' defaults. */
     if (connection->config->topics.create)
         rd_kafka_conf_set(conf, "allow.auto.create.topics", "false", NULL, 0);

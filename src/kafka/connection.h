@@ -9,10 +9,11 @@
  */
 struct connection {
     const struct config *config;
-    int fd;             /* readable when connection_serve() has work */
-    int batch_shrink;   /* how many times batch.size is halved at the next opening */
-    size_t batch_bytes; /* the client's batch.size */
-    int64_t revision;   /* of the files of [kafka] that the client was made with */
+    const char *transactional_id; /* may be NULL */
+    int fd;                       /* readable when connection_serve() has work */
+    int batch_shrink;             /* how many times batch.size is halved at the next opening */
+    size_t batch_bytes;           /* the client's batch.size */
+    int64_t revision;             /* of the files of [kafka] that the client was made with */
     rd_kafka_t *client;
     struct token_renewal *renewal;
     rd_kafka_queue_t *events;

@@ -6,6 +6,12 @@ void delivery_refuse(struct producer *producer, struct message *message, const s
 {
     if (producer->listener.stops_at_refusal)
         producer->last_ticket = MIN(producer->last_ticket, message->ticket);
+    /* An open transaction may hold records that must not overtake this one. */
+    if (producer->listener.stops_at_refusal && producer->transaction.state == TRANSACTION_OPEN &&
+        !producer->failed_ms) {
+        producer->failed_ms = producer->now_ms;
+        producer->explained = true;
+    }
     producer->listener.done(producer->listener.context, message->ticket, why);
     g_free(message);
 }
@@ -104,6 +110,11 @@ static void acknowledge(struct producer *producer, struct message *message)
     partition->alone = false;
     partition->acked_ms = producer->progress_ms = producer->now_ms;
     partition->topic->trouble = RD_KAFKA_RESP_ERR_NO_ERROR;
+    if (producer->listener.transactions) {
+        message->send_alone = false;
+        g_queue_push_tail_link(&producer->transaction.acknowledged, &message->link);
+        return;
+    }
     producer->failures = 0;
     connection_up(&producer->connection);
     producer->listener.done(producer->listener.context, message->ticket, NULL);

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "kafka/create.h"
+#include "kafka/position_topic.h"
 #include "kafka/producer_parts.h"
 
 enum {
@@ -31,12 +32,21 @@ void metadata_note_trouble(struct topic *topic, rd_kafka_resp_err_t trouble, int
     topic->lookup_due_ms = asked_ms + MIN(50 + (asked_ms - topic->troubled_ms) / 2, 1000);
 }
 
+static bool holds_position(const struct producer *producer, const struct topic *topic)
+{
+    const struct producer_transactions *transactions = producer->listener.transactions;
+    return transactions && strcmp(topic->name, transactions->position_topic) == 0;
+}
+
 static void create_topic(struct producer *producer, struct topic *topic)
 {
     if (clock_ms() < topic->create_due_ms)
         return;
     topic->create_due_ms = clock_ms() + CREATE_TIMEOUT_MS;
-    struct topic_creation request = {&producer->config->topics, topic->name, CREATE_TIMEOUT_MS};
+    struct topics_config config = holds_position(producer, topic)
+                                      ? position_topic_config(producer->config)
+                                      : producer->config->topics;
+    struct topic_creation request = {&config, topic->name, CREATE_TIMEOUT_MS};
     kafka_create_topic(producer->connection.client, &request, producer->connection.events);
 }
 
@@ -55,11 +65,19 @@ void metadata_note_creation(void *context, rd_kafka_event_t *answer)
         return;
     g_free(topic->create_refusal);
     topic->create_refusal = result == CREATION_REFUSED ? g_strdup(why.text) : NULL;
+    topic->create_was_answered |= result != CREATION_UNANSWERED;
     topic->lookup_due_ms = 0;
 }
 
 static void look_up(struct producer *producer, struct topic *topic)
 {
+    /* Brokers that create topics on demand would make this one at its look-up, and not compact it.
+     */
+    if (holds_position(producer, topic) && !topic->create_was_answered) {
+        create_topic(producer, topic);
+        topic->lookup_due_ms = topic->create_due_ms;
+        return;
+    }
     if (!topic->handle)
         topic->handle = rd_kafka_topic_new(producer->connection.client, topic->name, NULL);
     rd_kafka_resp_err_t trouble = RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -68,7 +86,7 @@ static void look_up(struct producer *producer, struct topic *topic)
     bool answered = connection_look_up(&producer->connection, topic->handle, &trouble, &count);
     bool known = topic->partition_count > 0 || (answered && !trouble && count > 0);
     topic->lookup_due_ms = clock_ms() + (known ? REFRESH_MS : 100);
-    bool creates = producer->config->topics.create && !known &&
+    bool creates = (producer->config->topics.create || holds_position(producer, topic)) && !known &&
                    trouble == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
     if (creates)
         create_topic(producer, topic);

@@ -27,6 +27,8 @@ struct producer *producer_new(const struct config *config, struct producer_liste
         .busy = g_ptr_array_new(),
         .last_ticket = UINT64_MAX,
     };
+    if (listener.transactions)
+        producer->connection.transactional_id = listener.transactions->id;
     if (connection_open(&producer->connection, err))
         return producer;
     producer_free(producer);
@@ -36,6 +38,7 @@ struct producer *producer_new(const struct config *config, struct producer_liste
 /* librdkafka reads the records' memory until it is destroyed, and wants its topics gone before. */
 static void close_client(struct producer *producer)
 {
+    transaction_abandon(producer);
     GHashTableIter each;
     g_hash_table_iter_init(&each, producer->topics);
     g_ptr_array_set_size(producer->busy, 0);
@@ -85,11 +88,16 @@ static struct topic *find_topic(struct producer *producer, struct slice name)
 void producer_send(struct producer *producer, uint64_t ticket, const struct record *record,
                    bool live)
 {
-    struct message *message = message_new(record);
+    producer_send_message(producer, ticket, message_new(record), live);
+}
+
+void producer_send_message(struct producer *producer, uint64_t ticket, struct message *message,
+                           bool live)
+{
     message->ticket = ticket;
     message->live = live;
     message->queued_ms = clock_ms();
-    struct topic *topic = find_topic(producer, record->topic);
+    struct topic *topic = find_topic(producer, message->record.topic);
     if (!topic) {
         struct error why;
         error_set(&why, ERROR_BAD_EVENT,
@@ -112,6 +120,7 @@ static bool replace_client(struct producer *producer, int *wait_ms, struct error
         *wait_ms = MIN(*wait_ms, 50);
         return true;
     }
+    transaction_note_failure(producer);
     if (!producer->explained) {
         producer->resume_ms =
             producer->now_ms +
@@ -142,13 +151,16 @@ static bool renew_login(struct producer *producer, int *wait_ms, struct error *e
 
 static void send_what_is_due(struct producer *producer, int *wait_ms)
 {
-    bool idle = producer->in_flight == 0;
+    /* A transaction's records come all at once, so none waits for others. */
+    bool in_transactions = producer->listener.transactions != NULL;
+    bool idle = producer->in_flight == 0 || in_transactions;
     for (guint i = 0; i < producer->busy->len && !producer->failed_ms;) {
         struct topic *topic = producer->busy->pdata[i];
         topic->busy = topic->unplaced.head != NULL;
         for (guint number = 0; number < topic->partitions->len; number++) {
             struct partition *partition = topic->partitions->pdata[number];
-            delivery_release(producer, partition, idle, wait_ms);
+            if (partition->held.head && (!in_transactions || transaction_may_send(producer, topic)))
+                delivery_release(producer, partition, idle, wait_ms);
             topic->busy |= partition->held.head != NULL;
         }
         metadata_refresh(producer, topic, wait_ms);
@@ -184,7 +196,14 @@ bool producer_poll(struct producer *producer, int *wait_ms, struct error *err)
     producer->now_ms = clock_ms();
     connection_serve(&producer->connection, &(struct connection_listener){
                                                 delivery_report, metadata_note_creation, producer});
-    if (producer->connection.broken && !producer->failed_ms)
+    /* A new client would send again what may have been committed. */
+    if (producer->transaction.state == TRANSACTION_COMMITTING) {
+        connection_probe(&producer->connection, producer->now_ms);
+        return true;
+    }
+    bool is_starting =
+        producer->listener.transactions && producer->transaction.state < TRANSACTION_NONE;
+    if (producer->connection.broken && !producer->failed_ms && !is_starting)
         producer->failed_ms = producer->now_ms;
     if (producer->failed_ms)
         return replace_client(producer, wait_ms, err);
@@ -194,10 +213,14 @@ bool producer_poll(struct producer *producer, int *wait_ms, struct error *err)
     }
     if (config_revision(producer->config, "kafka") != producer->connection.revision)
         return renew_login(producer, wait_ms, err);
-    send_what_is_due(producer, wait_ms);
+    if (producer->listener.transactions && !transaction_advance(producer, wait_ms, err))
+        return false;
+    if (!is_starting)
+        send_what_is_due(producer, wait_ms);
     connection_probe(&producer->connection, producer->now_ms);
     notice_silence(producer);
-    if (producer->now_ms - producer->swept_ms > UNUSED_TOPIC_MS) {
+    if (producer->now_ms - producer->swept_ms > UNUSED_TOPIC_MS &&
+        producer->transaction.state != TRANSACTION_OPEN) {
         producer->swept_ms = producer->now_ms;
         producer->last = NULL;
         g_hash_table_foreach_remove(producer->topics, is_unused, &producer->now_ms);

@@ -1,9 +1,23 @@
-/* The producer's inside, shared by producer.c and the two files that it hands work to. */
+/* The producer's inside, shared by producer.c and the files that it hands work to. */
 #pragma once
 
 #include "kafka/connection.h"
 #include "kafka/producer.h"
 #include "kafka/topic.h"
+
+struct transaction {
+    enum {
+        TRANSACTION_NEW_CLIENT,
+        TRANSACTION_STARTING_CLIENT,
+        TRANSACTION_NONE,
+        TRANSACTION_OPEN,
+        TRANSACTION_COMMITTING,
+    } state;
+    int64_t since_ms;    /* of a wait for the coordinator */
+    GQueue acknowledged; /* messages, which are kept until the commit */
+    bool one_topic_at_a_time;
+    struct topic *topic_in_flight;
+};
 
 struct producer {
     const struct config *config;
@@ -23,6 +37,8 @@ struct producer {
     bool batch_too_large;
     int64_t failures; /* unexplained, in a row */
     int64_t resume_ms;
+
+    struct transaction transaction; /* unused without listener.transactions */
 };
 
 static inline void lower_wait(int *wait_ms, int64_t until_ms, int64_t now_ms)
@@ -49,3 +65,13 @@ void metadata_refresh(struct producer *producer, struct topic *topic, int *wait_
 void metadata_note_creation(void *context, rd_kafka_event_t *answer);
 /* Notes that a request made at `asked_ms` found the topic missing or forbidden. */
 void metadata_note_trouble(struct topic *topic, rd_kafka_resp_err_t trouble, int64_t asked_ms);
+
+/* transaction.c: only for a producer with transactions. */
+
+/* Starts a new client's transactions, and begins one when its records can go. */
+MUST_CHECK bool transaction_advance(struct producer *producer, int *wait_ms, struct error *err);
+bool transaction_may_send(struct producer *producer, struct topic *topic);
+/* Looks for the reason of a failed delivery, before the client is closed. */
+void transaction_note_failure(struct producer *producer);
+/* Puts the acknowledged messages back among the unplaced, for the next client. */
+void transaction_abandon(struct producer *producer);

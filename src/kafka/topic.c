@@ -15,11 +15,12 @@ struct message *message_new(const struct record *record)
     for (size_t i = 0; i < record->header_count; i++)
         bytes += record->headers[i].name.size + record->headers[i].value.size;
     struct message *message =
-        g_malloc(sizeof *message + record->header_count * sizeof(struct header) + bytes);
+        g_malloc(sizeof *message + record->header_count * sizeof(struct header) + bytes +
+                 record->topic.size);
     *message = (struct message){.link = {.data = message}, .bytes = bytes, .record = *record};
 
     char *next = (char *)(message->headers + record->header_count);
-    message->record.topic = (struct slice){0};
+    message->record.topic = copy_to(&next, record->topic);
     message->record.key = copy_to(&next, record->key);
     message->record.value = copy_to(&next, record->value);
     message->record.headers = message->headers;

@@ -48,6 +48,7 @@ struct topic {
     /* With topics.create: when it may be asked for again, and why the brokers refused, or NULL. */
     int64_t create_due_ms;
     char *create_refusal;
+    bool create_was_answered;
 };
 
 bool topic_name_is_legal(struct slice name);
