@@ -5,8 +5,12 @@
 #include "config/kafka.h"
 #include "config/rotation.h"
 
+#include <sys/prctl.h>
+
 enum {
-    DESTROY_WAIT_MS = 2000
+    DESTROY_WAIT_MS = 2000,
+    MAIN_THREAD_SLACK_NS = 5000000,
+    USUAL_SLACK_NS = 50000,
 };
 
 static void log_line(const rd_kafka_t *client G_GNUC_UNUSED, int level G_GNUC_UNUSED,
@@ -58,11 +62,36 @@ rd_kafka_conf_t *kafka_conf_new(const struct config *config, const char *const *
     return NULL;
 }
 
+/* Before 2.4, librdkafka's main thread rounds each timer's wait down to a millisecond and spins
+ * through the rest, which is most of what an idle client costs. Waking late spares it that. The
+ * broker threads would inherit the slack. */
+static rd_kafka_resp_err_t set_timer_slack(rd_kafka_t *client G_GNUC_UNUSED,
+                                           rd_kafka_thread_type_t type,
+                                           const char *name G_GNUC_UNUSED,
+                                           void *unused G_GNUC_UNUSED)
+{
+    prctl(PR_SET_TIMERSLACK, type == RD_KAFKA_THREAD_MAIN ? MAIN_THREAD_SLACK_NS : USUAL_SLACK_NS);
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t watch_threads(rd_kafka_t *client, const rd_kafka_conf_t *conf,
+                                         void *unused G_GNUC_UNUSED, char *reason G_GNUC_UNUSED,
+                                         size_t reason_size G_GNUC_UNUSED)
+{
+    /* Each transaction waits for a timer of that thread. The size counts the NUL. */
+    size_t id_size = 0;
+    rd_kafka_conf_get(conf, "transactional.id", NULL, &id_size);
+    if (rd_kafka_version() >= 0x02040000 || id_size > 1)
+        return RD_KAFKA_RESP_ERR_NO_ERROR;
+    return rd_kafka_interceptor_add_on_thread_start(client, "walpost", set_timer_slack, NULL);
+}
+
 rd_kafka_t *kafka_client_new(const struct config *config, rd_kafka_type_t type,
                              rd_kafka_conf_t *conf, struct token_renewal **renewal,
                              struct error *err)
 {
     char reason[512];
+    rd_kafka_conf_interceptor_add_on_new(conf, "walpost", watch_threads, NULL);
     rd_kafka_t *client = rd_kafka_new(type, conf, reason, sizeof reason);
     if (!client) {
         rd_kafka_conf_destroy(conf);

@@ -34,7 +34,6 @@ static struct broker *open_at_level(const struct config *config, const char *iso
     if (!conf)
         return NULL;
     GUARD(broker_close) struct broker *broker = g_new0(struct broker, 1);
-    broker->config = config;
     rd_kafka_conf_set(conf, "isolation.level", isolation, NULL, 0);
     rd_kafka_conf_set(conf, "allow.auto.create.topics", "false", NULL, 0);
     rd_kafka_conf_set_opaque(conf, broker);
@@ -157,4 +156,26 @@ bool broker_would_create(const struct broker *broker, const struct topics_config
     rd_kafka_queue_destroy(queue);
     enum creation_result result = kafka_creation_result(answer, &name, err);
     return result == CREATION_DONE || result == CREATION_EXISTED;
+}
+
+bool broker_try_transactions(const struct config *config, const char *id, int timeout_ms,
+                             struct error *err)
+{
+    struct token_renewal *renewal = NULL;
+    rd_kafka_conf_t *conf =
+        kafka_conf_new(config, (const char *[]){"transactional.id", id, NULL}, err);
+    rd_kafka_t *client =
+        conf ? kafka_client_new(config, RD_KAFKA_PRODUCER, conf, &renewal, err) : NULL;
+    if (!client)
+        return false;
+    rd_kafka_error_t *error = rd_kafka_init_transactions(client, timeout_ms);
+    bool ok = error == NULL;
+    if (error) {
+        error_set(err, rd_kafka_error_is_retriable(error) ? ERROR_TRANSIENT : ERROR_OPERATOR, "%s",
+                  rd_kafka_error_string(error));
+        rd_kafka_error_destroy(error);
+    }
+    token_renewal_stop(renewal);
+    rd_kafka_destroy(client);
+    return ok;
 }

@@ -1,11 +1,10 @@
-/* Questions to Kafka about its brokers and topics. Nothing here creates or writes anything. One
- * thread at a time. */
+/* Questions to Kafka about its brokers and topics. Nothing here creates a topic or writes a record.
+ * One thread at a time. */
 #pragma once
 
 #include "kafka/client.h"
 
 struct broker {
-    const struct config *config;
     rd_kafka_t *client; /* a consumer outside any group */
     struct token_renewal *renewal;
     /* Every broker, and every topic that the login may see, as they were at broker_open(). */
@@ -41,3 +40,8 @@ bool broker_creates_topics(const struct broker *broker, int timeout_ms);
 /* Fails with the brokers' reason where they would not create that topic as [topics] asks. */
 MUST_CHECK bool broker_would_create(const struct broker *broker, const struct topics_config *config,
                                     const char *name, int timeout_ms, struct error *err);
+
+/* Starts transactions under that id, which fences its other producers, and begins none. An
+ * ERROR_OPERATOR is a refusal, and an ERROR_TRANSIENT no answer in time. */
+MUST_CHECK bool broker_try_transactions(const struct config *config, const char *id, int timeout_ms,
+                                        struct error *err);

@@ -273,8 +273,3 @@ bool endpoint_try(const struct config *config, const struct handler_config *hand
     curl_easy_cleanup(transfer.easy);
     return ok;
 }
-
-bool endpoint_check(const struct handler_config *handler, struct error *err)
-{
-    return endpoint_try(&(struct config){0}, handler, err);
-}

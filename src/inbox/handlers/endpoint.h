@@ -39,4 +39,3 @@ enum oauth_result endpoint_take_token(const struct endpoint *endpoint,
  * works. */
 MUST_CHECK bool endpoint_try(const struct config *config, const struct handler_config *handler,
                              struct error *err);
-MUST_CHECK bool endpoint_check(const struct handler_config *handler, struct error *err);

@@ -259,13 +259,3 @@ bool rejected_retry_chosen(struct db *db, const struct inbox *inbox, const char 
     }
     return true;
 }
-
-bool rejected_retry(struct db *db, const struct inbox *inbox, const char *token, bool *stored,
-                    struct error *err)
-{
-    g_autofree char *chosen = g_strdup_printf("SELECT '%s'", token);
-    int64_t moved = 0;
-    bool ok = rejected_retry_chosen(db, inbox, chosen, &moved, &(int64_t){0}, err);
-    *stored = moved > 0;
-    return ok;
-}

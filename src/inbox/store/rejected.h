@@ -25,6 +25,3 @@ MUST_CHECK bool rejected_discard(struct db *db, const struct inbox *inbox, const
  * those that stay. */
 MUST_CHECK bool rejected_retry_chosen(struct db *db, const struct inbox *inbox, const char *chosen,
                                       int64_t *stored, int64_t *refused, struct error *err);
-
-MUST_CHECK bool rejected_retry(struct db *db, const struct inbox *inbox, const char *token,
-                               bool *stored, struct error *err);

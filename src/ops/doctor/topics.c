@@ -1,9 +1,11 @@
 /* The topics that the outbox's rows go to, and those that the inbox reads. */
 #include "base/text.h"
 #include "config/settings.h"
+#include "kafka/position_topic.h"
 #include "kafka/topic.h"
 #include "ops/broker.h"
 #include "ops/doctor/doctor.h"
+#include "outbox/names.h"
 
 #include <inttypes.h>
 
@@ -27,12 +29,12 @@ static bool advise_setting(const struct topic_check *check, const char *name, co
                      check->servers, name, setting, value);
 }
 
-static void check_creation(const struct topic_check *check, const char *name)
+static void check_creation(const struct topic_check *check, const struct topics_config *config,
+                           const char *name)
 {
     struct findings *findings = check->doctor->findings;
     struct error err;
-    if (broker_would_create(check->broker, &check->doctor->config->topics, name,
-                            DESCRIBE_TIMEOUT_MS, &err)) {
+    if (broker_would_create(check->broker, config, name, DESCRIBE_TIMEOUT_MS, &err)) {
         findings_ok(findings, "topic", "%s does not exist yet, and the relay can create it", name);
         return;
     }
@@ -52,7 +54,7 @@ static void report_missing(struct topic_check *check, const char *name, bool is_
         return;
     }
     if (is_written && check->doctor->config->topics.create) {
-        check_creation(check, name);
+        check_creation(check, &check->doctor->config->topics, name);
         return;
     }
     if (is_written && check->auto_creates < 0)
@@ -163,6 +165,66 @@ static void check_read(struct topic_check *check, const char *name)
         findings_add(check->doctor->findings, FINDING_FAILURE, "topic", &err);
 }
 
+static void check_position_topic(const struct topic_check *check, const char *name)
+{
+    struct findings *findings = check->doctor->findings;
+    const rd_kafka_metadata_topic_t *topic = broker_topic(check->broker, name);
+    struct error err;
+    if (!topic_name_is_legal(slice_of(name))) {
+        error_set(&err, ERROR_CONFIG, "\"%.300s\" is no legal name for a topic", name);
+        error_hint(&err, "correct relay.position_topic");
+        findings_add(findings, FINDING_FAILURE, "position", &err);
+        return;
+    }
+    if (!topic || topic->partition_cnt == 0) {
+        struct topics_config config = position_topic_config(check->doctor->config);
+        check_creation(check, &config, name);
+        return;
+    }
+    struct topic_settings settings;
+    broker_describe(check->broker, &name, 1, DESCRIBE_TIMEOUT_MS, &settings);
+    if (!is_available(topic, settings.min_in_sync, &err)) {
+        findings_add(findings, FINDING_FAILURE, "position", &err);
+    } else if (settings.known && !settings.compacted) {
+        error_set(
+            &err, ERROR_OPERATOR,
+            "%s is not compacted, so each start reads more of it, and the position can expire",
+            name);
+        error_hint(&err,
+                   "run `kafka-configs.sh --bootstrap-server %s --alter --topic %s --add-config "
+                   "cleanup.policy=compact`",
+                   check->servers, name);
+        findings_add(findings, FINDING_FAILURE, "position", &err);
+    } else if (settings.known && !is_durable(check, topic, settings.min_in_sync, &err)) {
+        findings_add(findings, FINDING_WARNING, "position", &err);
+    } else {
+        findings_ok(findings, "position", "%s holds the position", name);
+    }
+}
+
+/* The id starts as the relay's does, for the sake of ACLs, but is another, so it fences no relay.
+ */
+static void check_transactions(const struct doctor *doctor, const char *slot)
+{
+    g_autofree char *id = g_strdup_printf("walpost-%s-doctor", slot);
+    struct error err;
+    if (broker_try_transactions(doctor->config, id, DESCRIBE_TIMEOUT_MS, &err)) {
+        findings_ok(doctor->findings, "transactions", "the brokers allow them");
+        return;
+    }
+    bool refused = err.kind != ERROR_TRANSIENT;
+    if (refused)
+        error_hint(&err,
+                   "give the relay's Kafka user the Write permission on the transactional ids "
+                   "that start with walpost-%s-",
+                   slot);
+    else
+        error_hint(&err, "try again; if it lasts, check that there are as many brokers as "
+                         "transaction.state.log.replication.factor asks for");
+    findings_add(doctor->findings, refused ? FINDING_FAILURE : FINDING_WARNING, "transactions",
+                 &err);
+}
+
 void doctor_check_topics(struct doctor *doctor, const struct broker *broker)
 {
     const struct setting *setting =
@@ -184,6 +246,12 @@ void doctor_check_topics(struct doctor *doctor, const struct broker *broker)
                     settings);
     for (guint i = 0; i < names->len; i++)
         check_written(&check, broker_topic(broker, names->pdata[i]), &settings[i]);
+    if (doctor->config->relay.delivery == DELIVERY_EXACTLY_ONCE && doctor->db) {
+        struct names relay = names_resolve(doctor->config, doctor->db->database);
+        g_autofree char *name = position_topic_name(doctor->config, relay.slot, "");
+        check_position_topic(&check, name);
+        check_transactions(doctor, relay.slot);
+    }
     for (char **name = doctor->config->inbox.topics; *name; name++) {
         if (**name != '^') /* a pattern may well match nothing yet */
             check_read(&check, *name);

@@ -251,15 +251,6 @@ bool topics_read(const struct config *config, GHashTable *topics, int64_t since_
     return ok;
 }
 
-/* For the caller that has not yet moved to topics_read(). */
-bool topic_read(const struct broker *broker, const char *name, int64_t since_us, record_fn *each,
-                void *context, struct topic_reach *reach, struct error *err)
-{
-    g_autoptr(GHashTable) topics = g_hash_table_new(g_str_hash, g_str_equal);
-    g_hash_table_insert(topics, (char *)name, reach);
-    return topics_read(broker->config, topics, since_us, each, context, err);
-}
-
 static bool deleted_from(const struct topic_reach *reach, int partition, int64_t time_us)
 {
     return partition < reach->partition_count && reach->deleted_until_us[partition] > 0 &&

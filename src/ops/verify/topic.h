@@ -18,10 +18,6 @@ typedef void record_fn(void *context, const struct record *record);
 MUST_CHECK bool topics_read(const struct config *config, GHashTable *topics, int64_t since_us,
                             record_fn *each, void *context, struct error *err);
 
-MUST_CHECK bool topic_read(const struct broker *broker, const char *name, int64_t since_us,
-                           record_fn *each, void *context, struct topic_reach *reach,
-                           struct error *err);
-
 /* Whether Kafka may have deleted that record of an event made at `time_us`; 0 is unknown. */
 bool topic_may_have_deleted(const struct topic_reach *reach, const struct record *record,
                             int64_t time_us);
