@@ -1,5 +1,4 @@
 #include "base/json.h"
-#include "cleanup/halves.h"
 #include "commands/command.h"
 #include "commands/each.h"
 #include "ops/status_report.h"
@@ -18,14 +17,17 @@ static const GOptionEntry flags[] = {
 
 static bool describe(const struct config *config, GString *out, struct error *err)
 {
-    GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
-    unsigned halves = halves_of(config, db);
-    struct relay_status *relay = halves & HALF_OUTBOX ? &(struct relay_status){0} : NULL;
-    struct inbox_status *inbox = halves & HALF_INBOX ? &(struct inbox_status){0} : NULL;
-    if (!db || (relay && !status_of_relay(db, config, relay, err)) ||
-        (inbox && !status_of_inbox(db, config, inbox, err)))
+    GUARD(status_free) struct status *status = status_read(config, err);
+    if (!status)
         return false;
-    (as_json ? status_append_json : status_append_text)(out, relay, inbox);
+    if (!as_json) {
+        status_put_text(out, status);
+        return true;
+    }
+    json_open(out, NULL, '{');
+    status_put_json(out, status);
+    json_close(out, '}');
+    g_string_append_c(out, '\n');
     return true;
 }
 

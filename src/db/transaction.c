@@ -9,14 +9,20 @@
 #define USE_APPLICATION_PATH "SET LOCAL search_path TO DEFAULT;"
 
 /* Settings that change what a statement means, or how its values are printed. The plugins and table
- * reads must agree on the latter. */
+ * reads must agree on the latter. Compiling a statement costs far more than running any of
+ * walpost's. */
 static const struct {
     const char *name, *value;
 } own_settings[] = {
-    {"search_path", OWN_PATH},     {"standard_conforming_strings", "on"},
-    {"array_nulls", "on"},         {"DateStyle", "'ISO, YMD'"},
-    {"TimeZone", "'UTC'"},         {"bytea_output", "'hex'"},
-    {"IntervalStyle", "postgres"}, {"extra_float_digits", "1"},
+    {"search_path", OWN_PATH},
+    {"standard_conforming_strings", "on"},
+    {"array_nulls", "on"},
+    {"DateStyle", "'ISO, YMD'"},
+    {"TimeZone", "'UTC'"},
+    {"bytea_output", "'hex'"},
+    {"IntervalStyle", "postgres"},
+    {"extra_float_digits", "1"},
+    {"jit", "off"},
 };
 
 static void append_settings(const struct db *db, GString *sql, const char *set)

@@ -51,7 +51,7 @@ static bool sample_inbox(struct db *db, const struct config *config, struct erro
     struct inbox_status inbox;
     if (!status_of_inbox(db, config, &inbox, err))
         return false;
-    if (inbox.locked) {
+    if (inbox.locked || inbox.hidden) {
         *err = inbox.trouble;
         return false;
     }
@@ -59,6 +59,7 @@ static bool sample_inbox(struct db *db, const struct config *config, struct erro
         value_of(inbox.backlog));
     set("walpost_inbox_retrying", "Inbox rows that wait for another attempt.",
         value_of(inbox.retrying));
+    set("walpost_inbox_skipped", "Inbox rows that no handler matched.", value_of(inbox.skipped));
     set("walpost_inbox_oldest_seconds", "Age of the oldest row of the backlog.",
         (double)inbox.oldest_ms / 1000);
     set_dead("inbox", inbox.dead);

@@ -1,9 +1,12 @@
 """The manual agrees with the program."""
 
+import json
 import re
 
 from support.inbox import add_row
+from support.net import HOST
 from support.paths import ROOT
+from support.shell import output_of
 from support.walpost import BINARY
 
 REGENERATE = (
@@ -32,6 +35,19 @@ def save(walpost, example):
     headers = walpost.dir / "headers"
     headers.write_text("X-Key: stand-in")
     example = re.sub(r"(?m)(_file = ).*$", rf"\1{stand_in}", example)
+    if "oauth_service_account_file" in example:
+        key = output_of("openssl", "genpkey", "-algorithm", "RSA")
+        account = walpost.dir / "account.json"
+        account.write_text(
+            json.dumps(
+                {
+                    "client_email": "push@example.com",
+                    "private_key": key,
+                    "token_uri": f"http://{HOST}:1/token",
+                }
+            )
+        )
+        example = example.replace(f"account_file = {stand_in}", f"account_file = {account}")
     config = walpost.dir / "example.ini"
     config.write_text(example.replace(f"headers_file = {stand_in}", f"headers_file = {headers}"))
     return config

@@ -11,7 +11,7 @@ from support.paths import ROOT
 from support.shell import output_of
 
 PACKAGES = (
-    "c-compiler pkg-config glib libpq librdkafka libevent libcurl openssl libuuid yaml mimalloc"
+    "c-compiler pkg-config glib libpq librdkafka libevent libcurl openssl libuuid yaml jemalloc"
     " zlib zstd lz4-c expat"
 )
 
@@ -36,7 +36,7 @@ def test_conda_forges_compiler_and_libraries_make_a_working_relay(
     output_of("cmake", "--build", tmp_path / "build", "--target", "walpost", env=env)
     binary = tmp_path / "build/walpost"
     libraries = output_of("ldd", binary)
-    for name in ("libglib-2.0", "libpq", "librdkafka", "libevent", "libcurl", "libmimalloc"):
+    for name in ("libglib-2.0", "libpq", "librdkafka", "libevent", "libcurl", "libjemalloc"):
         assert f"{prefix}/lib/{name}" in libraries
 
     source = "a source ; with # comment characters" + " and many words" * 20

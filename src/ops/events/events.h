@@ -1,0 +1,56 @@
+/* A pipeline's events wherever they are kept: in the outbox, among the scheduled ones, in the inbox
+ * and among the dead letters. An inbox event counts once for each of its handlers. */
+#pragma once
+
+#include "inbox/store/inbox.h"
+#include "ops/filter.h"
+#include "outbox/names.h"
+#include "outbox/outboxes.h"
+
+/* A set of bits, in the order of event_state_names. */
+enum event_state {
+    EVENT_PENDING = 1,
+    EVENT_RETRYING = 2,
+    EVENT_SCHEDULED = 4,
+    EVENT_DEAD = 8,
+    EVENT_SKIPPED = 16,
+    EVENT_DONE = 32,
+    EVENT_DISCARDED = 64,
+};
+/* Ends with NULL. */
+extern const char *const event_state_names[];
+
+/* The events that a command has chosen. */
+struct events {
+    struct db *db;
+    struct names names;
+    struct outboxes *outboxes; /* NULL without a relay */
+    struct inbox *inbox;       /* NULL without one */
+    unsigned states;
+    /* On the columns id, event_id, name, handler, type, key, reason and time. */
+    char *condition;
+    /* Leaves out the outbox's own rows, which are the application's to change. */
+    bool only_steerable;
+};
+
+/* `ids` is NULL-terminated, or NULL for any. An event answers to its id here, to its producer's id
+ * and to the name that it was scheduled under. */
+struct events *events_open(const struct config *config, unsigned states,
+                           const struct event_filter *filter, char *const *ids, struct error *err);
+void events_close(struct events *events);
+GUARD_DEFINE(events, events_close)
+
+/* Calls `each` with a JSON object for every event, oldest first. */
+MUST_CHECK bool events_list(struct events *events, void (*each)(void *context, const char *json),
+                            void *context, struct error *err);
+/* Fails with an ERROR_FAILED that names the first of `ids` that no chosen event answers to. */
+MUST_CHECK bool events_check_ids(struct events *events, char *const *ids, struct error *err);
+
+/* These change the chosen inbox events and scheduled events in one transaction, and add to `count`.
+ * They pass over an event whose handler is running. */
+MUST_CHECK bool events_retry(struct events *events, int64_t *count, struct error *err);
+MUST_CHECK bool events_cancel(struct events *events, int64_t *count, struct error *err);
+
+/* For the files of this folder: a new SQL list of the names of `states`, such as ('dead', 'done').
+ */
+char *events_state_list(unsigned states);
