@@ -32,7 +32,7 @@ static char *describe_unsettled(const struct session *session, const struct outb
     if (outbox->after_publish == AFTER_KEEP || !sink_kind_of(session->config)->marks_rows ||
         (has_older_rows && !rows->time))
         return NULL;
-    g_autofree char *is_parked = parked_has_row(session->names.slot, outbox->name, rows->id);
+    g_autofree char *is_parked = parked_holds_row(session->names.slot, outbox);
     g_autofree char *is_waiting = waiting_condition(outbox);
     GString *sql = g_string_new(NULL);
     g_string_printf(sql, "FROM %s o WHERE %s AND NOT (%s) AND NOT (%s)", outbox->name,
@@ -119,14 +119,13 @@ static bool judge_sample(const struct session *session, const struct sample *sam
 static bool judge_samples(struct passed_rows *self, const struct session *session,
                           struct error *err)
 {
-    g_autoptr(PGresult) passed =
-        db_query(session->db, err,
-                 "SELECT FROM walpost.relay WHERE slot = $1 AND done_lsn >= $2"
-                 " AND NOT EXISTS (SELECT FROM walpost.backlog WHERE slot = $1)"
-                 " AND NOT EXISTS (SELECT FROM walpost.unmarked WHERE slot = $1)",
-                 session->names.slot, lsn_text(self->lsn).text);
-    if (!passed || PQntuples(passed) == 0)
-        return passed != NULL;
+    bool is_running = false;
+    bool has_passed = false;
+    if (!state_has_passed(session->db, session->names.slot, self->lsn, &is_running, &has_passed,
+                          err))
+        return false;
+    if (!has_passed)
+        return true;
     g_autoptr(GArray) samples = g_steal_pointer(&self->samples);
     int64_t count = 0;
     for (guint i = 0; i < samples->len; i++) {
