@@ -24,7 +24,8 @@ static bool read_section(char *line, const char **section, struct error *err)
     char *end = strchr(line, ']');
     if (!end)
         return FAIL(err, ERROR_CONFIG, "expected [section] or key = value");
-    if (!is_blank_or_comment(strip(end + 1)))
+    /* \s also matches the no-break spaces that copied text brings. */
+    if (g_regex_match_simple("^\\s*[^\\s;#]", end + 1, 0, 0))
         return FAIL(err, ERROR_CONFIG, "text follows the [section]");
     *end = '\0';
     *section = line + 1;

@@ -1,11 +1,16 @@
 #include "db/connect.h"
 
 #include "config/rotation.h"
+#include "login/postgres.h"
 
-static PGconn *connect_to(const struct postgres_config *postgres, enum db_route route)
+static PGconn *connect_to(const struct postgres_config *postgres, enum db_route route,
+                          struct error *err)
 {
     const char *url =
         route != DB_POOLED && postgres->replication_url ? postgres->replication_url : postgres->url;
+    g_autofree char *fresh_password = NULL;
+    if (!login_postgres_password(postgres, url, &fresh_password, err))
+        return NULL;
     /* The URL overrides what stands before dbname, and is overridden by what follows. */
     const char *const pairs[][2] = {
         {"fallback_application_name", "walpost"},
@@ -16,6 +21,7 @@ static PGconn *connect_to(const struct postgres_config *postgres, enum db_route 
         {"target_session_attrs", "primary"},
         {"password", postgres->password},
         {"dbname", url},
+        {"password", fresh_password},
         {"client_encoding", "UTF8"},
         {"replication", route == DB_REPLICATION ? "database" : NULL},
     };
@@ -31,10 +37,10 @@ static PGconn *connect_to(const struct postgres_config *postgres, enum db_route 
 PGconn *connect_by_route(const struct config *config, enum db_route route, struct error *err)
 {
     if (config_revision(config, "postgres") == 0)
-        return connect_to(&config->postgres, route);
+        return connect_to(&config->postgres, route, err);
     GUARD(config_free) struct config *current = config_reread(config, err);
     if (current)
-        return connect_to(&current->postgres, route);
+        return connect_to(&current->postgres, route, err);
     /* The file can be put right while the process runs. */
     err->kind = ERROR_TRANSIENT;
     return NULL;

@@ -53,7 +53,7 @@ static void test_file_saved_on_windows_reads_like_a_clean_one(void **state G_GNU
     GUARD(config_free)
     struct config *config =
         load("\uFEFF; note\r\n[ Relay ] # note\r\n\r\n  Plugin\u00A0=\u00A0PgOutput \r\n"
-             "\tSource = MiXed\r\n[OUTBOX]\r\nallow_types = A,\u00A0B ,\r\n",
+             "\tSource: MiXed\r\n[OUTBOX]\u00A0\r\nallow_types = A,\u00A0B ,\r\n",
              NULL, NULL, &err);
     assert_int_equal(config->relay.plugin, PLUGIN_PGOUTPUT);
     assert_string_equal(config->relay.source, "MiXed");

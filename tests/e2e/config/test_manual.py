@@ -32,6 +32,8 @@ def save(walpost, example):
     """Writes the example as a file, with stand-ins for the files that it names."""
     stand_in = walpost.dir / "stand-in"
     stand_in.write_text("whsec_c3RhbmQtaW4=")
+    for name in re.findall(r": (?:template|file) ([\w.]+)", example):
+        (walpost.dir / name).write_text("stand-in")
     headers = walpost.dir / "headers"
     headers.write_text("X-Key: stand-in")
     example = re.sub(r"(?m)(_file = ).*$", rf"\1{stand_in}", example)
