@@ -46,8 +46,10 @@ static struct slice as_json(struct slice text)
 /* The member whose name fits best, in any of the parent's values. */
 static struct sampled_field find_member(const struct sampled_field *parent, enum name_kind kind)
 {
+    if (!parent->values)
+        return (struct sampled_field){0};
     g_autoptr(GString) best = g_string_new(NULL);
-    for (guint i = 0; parent->path && i < parent->values->len; i++) {
+    for (guint i = 0; i < parent->values->len; i++) {
         struct slice object = as_json(value_at(parent, i));
         if (json_type_of(object) != JSON_OBJECT)
             continue;
