@@ -4,6 +4,7 @@
 #include "db/sql.h"
 #include "due/waiting.h"
 #include "publish/encoding.h"
+#include "relay/exactly_once.h"
 
 /* To the window, the rows of one run are one transaction. */
 struct due_rows {
@@ -11,6 +12,7 @@ struct due_rows {
     const struct session *session;
     struct db *db; /* for the checkpoints */
     struct publisher *publisher;
+    struct exactly_once exactly_once;
     /* Both are NULL unless the database can hold bytes that the server cannot convert. */
     struct encoding *encoding;
     struct db *unconverted;
@@ -95,7 +97,8 @@ struct due_rows *due_rows_open(const struct session *session,
     plan.target.check = check_nothing;
     plan.tend = tend;
     plan.context = context;
-    if (self->db && load_encoding(self, err))
+    if (self->db && load_encoding(self, err) &&
+        exactly_once_plan(&self->exactly_once, session, EXACTLY_ONCE_DUE_ROWS, &plan, err))
         self->publisher = publisher_new(&plan, err);
     if (self->publisher)
         return self;
