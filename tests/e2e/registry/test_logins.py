@@ -81,3 +81,19 @@ def test_a_404_that_is_not_the_registrys_own_parks_nothing(walpost):
 )
 def test_a_mistake_in_the_section_is_named(walpost, sections, message):
     assert message in walpost.configure(sections).run("relay", expect=2).log
+
+
+def test_exactly_once_waits_for_the_registry_too(walpost, db, kafka, topic):
+    secret = walpost.dir / "secret"
+    secret.write_text("wrong-secret")
+    walpost.configure(registry={"token_file": secret}, relay={"delivery": "exactly_once"})
+    for payload in '"no number"', "2":
+        insert_event(db, topic, payload)
+    relay = walpost.start("relay", "--until", "now")
+    relay.wait_for_log("HTTP 401")
+
+    secret.write_text("right-secret")
+    relay.wait()
+
+    assert [sent.value[5:] for sent in kafka.read(topic)] == [b"\x02", b"\x04"]
+    assert len(dead_letters(walpost)) == 1
