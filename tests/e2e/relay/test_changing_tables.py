@@ -144,7 +144,8 @@ def test_key_dropped_under_a_running_relay_stops_it(plugin, walpost, db, kafka, 
 
     db.sql(
         f"""ALTER TABLE outbox DROP aggregateid, ADD order_id text;
-            INSERT INTO outbox (destination, type, payload, order_id) VALUES ('{topic}', '', 0, 7)"""
+            INSERT INTO outbox (destination, type, payload, order_id)
+            VALUES ('{topic}', '', 0, 7)"""
     )
 
     assert "set outbox.key_column" in relay.wait(expect=2).log

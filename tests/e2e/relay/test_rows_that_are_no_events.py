@@ -1,4 +1,4 @@
-"""outbox.where and outbox.due_column mean the same on the stream, in a backfill and in a recovery."""
+"""Filters and due times mean the same on the stream, in a backfill and in a recovery."""
 
 import pytest
 
@@ -13,8 +13,9 @@ def test_only_events_that_are_due_are_published(route, walpost, db, kafka, topic
         walpost.run("init")
     db.sql(
         """INSERT INTO outbox (destination, type, payload, due) VALUES
-           (%(t)s, 'Created', '0', NULL), (%(t)s, 'Draft', '8', NULL), ('no topic!', 'Draft', '8', NULL),
-           (%(t)s, 'Created', '9', now() + '1 day'), (%(t)s, 'Created', '1', now() - interval '1 day')""",
+           (%(t)s, 'Created', '0', NULL), (%(t)s, 'Draft', '8', NULL),
+           ('no topic!', 'Draft', '8', NULL), (%(t)s, 'Created', '9', now() + '1 day'),
+           (%(t)s, 'Created', '1', now() - interval '1 day')""",
         {"t": topic},
     )
     if route == "backfill":
@@ -36,7 +37,8 @@ def test_init_tells_of_rows_that_nobody_will_send(walpost, db):
     db.sql(
         OUTBOX_TABLE
         + """; ALTER TABLE outbox ADD status text;
-           INSERT INTO outbox (destination, type, payload, status) VALUES ('t', '', '', 'PROCESSING')"""
+           INSERT INTO outbox (destination, type, payload, status)
+           VALUES ('t', '', '', 'PROCESSING')"""
     )
     walpost.configure(
         outbox={"status_column": "status", "status_pending": "NEW", "status_sent": "SENT"}

@@ -1,4 +1,4 @@
-"""Before it streams, a relay advances the slot to let go of old WAL, but only where that can work."""
+"""A relay that starts advances the slot to let go of old WAL, but only where that can work."""
 
 import pytest
 

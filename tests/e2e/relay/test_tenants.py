@@ -1,7 +1,5 @@
 """Many outboxes through one slot."""
 
-import json
-
 import pytest
 
 from support.events import OUTBOX_TABLE, insert_event, numbers
@@ -115,9 +113,8 @@ def test_init_waits_for_a_writer_that_the_stream_would_miss(walpost, db, event, 
     with db.connect(autocommit=False) as writer:
         writer.execute(event("t_c", 0))
         init = walpost.start("init")
-        waiting = (
-            "SELECT count(*) FROM pg_locks WHERE relation = 't_c.outbox'::regclass AND NOT granted"
-        )
+        waiting = """SELECT count(*) FROM pg_locks
+                     WHERE relation = 't_c.outbox'::regclass AND NOT granted"""
         wait_until(lambda: db.value(waiting), "init to wait")
     init.wait()
 
@@ -182,7 +179,7 @@ def test_unpublished_events_of_a_dropped_tenant_are_parked(
 
     assert "t_b.outbox was dropped or renamed before its events were published" in log
     assert numbers(kafka.read(topic)) == [0]
-    assert "t_b.outbox" in json.dumps(tenants.run("dead", "list", "--json").stdout)
+    assert "t_b.outbox" in tenants.run("dead", "list", "--json").stdout
 
     db.sql(tenant("t_b"))
     tenants.run("init")
