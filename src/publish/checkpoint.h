@@ -6,8 +6,7 @@
 
 struct checkpoint_target {
     struct db *db;
-    const struct outbox *outbox; /* not used, and about to go */
-    const char *slot;            /* whose dead letters they are */
+    const char *slot; /* whose dead letters they are */
     /* Set by the relay alone, which can read its tables anew and then apply deferred marks. It runs
      * in each checkpoint, and sets `*is_stale` where the outboxes no longer describe the tables. */
     bool (*check)(void *context, struct db *db, bool *is_stale, struct error *err);

@@ -39,5 +39,3 @@ struct sink {
 typedef struct sink *sink_open_fn(const struct config *config, struct sink_listener listener,
                                   struct error *err);
 sink_open_fn sink_kafka_open, sink_handlers_open;
-struct sink *sink_open_handlers(const struct outbox *outbox, struct sink_listener listener,
-                                struct error *err);

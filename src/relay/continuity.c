@@ -110,13 +110,3 @@ bool continuity_check_outboxes(const struct state *state, const struct outboxes 
     }
     return FAIL_HINT(err, "to change it, stop the relay and run `walpost drop` and `walpost init`");
 }
-
-bool continuity_check_config(const struct state *state, const struct outbox *outbox,
-                             struct error *err)
-{
-    struct db *db = db_open(outbox->config, DB_POOLED, err);
-    GUARD(outboxes_free)
-    struct outboxes *outboxes = db ? outboxes_load(db, outbox->config, err) : NULL;
-    g_clear_pointer(&db, db_close);
-    return outboxes && continuity_check_outboxes(state, outboxes, err);
-}

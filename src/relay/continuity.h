@@ -28,6 +28,3 @@ bool continuity_explain(lsn_t done_lsn, struct error *err);
  * the configuration names. A slot that has one table may be given more beside it. No I/O. */
 MUST_CHECK bool continuity_check_outboxes(const struct state *state,
                                           const struct outboxes *outboxes, struct error *err);
-/* About to go. */
-MUST_CHECK bool continuity_check_config(const struct state *state, const struct outbox *outbox,
-                                        struct error *err);

@@ -109,34 +109,3 @@ bool preflight_wal2json(struct db *replication, struct error *err)
         return preflight_explain_wal2json(replication, false, err);
     return true;
 }
-
-bool preflight_table(struct db *db, const struct table *table, const char *plugin,
-                     struct error *err)
-{
-    g_autoptr(PGresult) facts =
-        db_query(db, err,
-                 "SELECT (SELECT min(oid::regclass::text) FROM pg_class WHERE relpersistence <> 'p'"
-                 " AND (oid = $1::regclass OR oid IN (SELECT relid FROM pg_partition_tree($1)))),"
-                 " EXISTS (SELECT FROM pg_inherits WHERE inhparent = $1::regclass),"
-                 " current_setting('server_encoding')",
-                 table->sql_name);
-    if (!facts)
-        return false;
-    if (db_text(facts, 0, 0)) {
-        error_set(err, ERROR_OPERATOR, "table %s is UNLOGGED, so its inserts never reach the WAL",
-                  db_text(facts, 0, 0));
-        return FAIL_HINT(err, "run `ALTER TABLE %s SET LOGGED`", db_text(facts, 0, 0));
-    }
-    if (db_bool(facts, 0, 1) && !table->partitioned) {
-        error_set(err, ERROR_OPERATOR,
-                  "other tables inherit from %s, and their rows would be missed", table->sql_name);
-        return FAIL_HINT(err, "use declarative partitioning, or a relay for each table");
-    }
-    bool is_utf8 = strcmp(db_text(facts, 0, 2), "UTF8") == 0;
-    if (strcmp(plugin, "wal2json") != 0 || (is_utf8 && !table->partitioned))
-        return true;
-    error_set(err, ERROR_OPERATOR, "wal2json cannot serve %s: %s", table->sql_name,
-              table->partitioned ? "it is partitioned, and new partitions would be missed"
-                                 : "the database's encoding is not UTF8");
-    return FAIL_HINT(err, "set relay.plugin = pgoutput");
-}

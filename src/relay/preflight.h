@@ -2,7 +2,7 @@
  * with an ERROR_OPERATOR whose hint is the fix, or with the connection's own trouble. */
 #pragma once
 
-#include "outbox/outboxes.h"
+#include "db/db.h"
 
 /* The server's version and wal_level. */
 MUST_CHECK bool preflight_server(struct db *db, struct error *err);
@@ -20,7 +20,3 @@ MUST_CHECK bool preflight_wal2json(struct db *replication, struct error *err);
 
 /* Where `err` is the server's refusal to load wal2json, adds the cure. Returns false. */
 bool preflight_explain_wal2json(struct db *db, bool has_slot, struct error *err);
-
-/* About to go; use admission.h. */
-MUST_CHECK bool preflight_table(struct db *db, const struct table *table, const char *plugin,
-                                struct error *err);

@@ -8,6 +8,7 @@
 #include "relay/preflight.h"
 #include "relay/provision.h"
 #include "relay/streaming.h"
+#include "relay/timer.h"
 
 enum {
     RESTART_PAUSE_MS = 20,
@@ -30,7 +31,6 @@ static bool check_setup(const struct relay_job *job, struct session *session, st
     if (!session_connect(session, err) || !preflight_asynchronous(session->db, err) ||
         !admission_run(session->db, outboxes, admission, err))
         return false;
-    session->outbox = outboxes->count > 0 ? outboxes->items[0] : NULL;
     return true;
 }
 
@@ -138,6 +138,8 @@ static void remember_drift(const struct config *config)
 static bool fix_end(struct relay_job *job, struct session *session, struct error *err)
 {
     lsn_t now = 0;
+    if (!job->until_lsn && !timer_deliver_scheduled(session, err))
+        return false;
     if (!state_now(session->db, &now, err))
         return false;
     job->until_lsn = job->until_lsn ? MIN(job->until_lsn, now) : now;

@@ -14,19 +14,11 @@ struct session *session_open(const struct config *config, struct error *err)
     return g_steal_pointer(&session);
 }
 
-static void clear_outboxes(struct session *session)
-{
-    if (!session->outboxes)
-        g_clear_pointer(&session->outbox, outbox_free);
-    session->outbox = NULL;
-    g_clear_pointer(&session->outboxes, outboxes_free);
-}
-
 void session_close(struct session *session)
 {
     g_clear_pointer(&session->replication, db_close);
     g_clear_pointer(&session->db, db_close);
-    clear_outboxes(session);
+    g_clear_pointer(&session->outboxes, outboxes_free);
     table_watch_clear(&session->watch);
     g_free(session->loaded);
     g_free(session);
@@ -50,10 +42,8 @@ bool session_reread(struct session *session, struct error *err)
 
 bool session_load_outboxes(struct session *session, struct error *err)
 {
-    clear_outboxes(session);
+    g_clear_pointer(&session->outboxes, outboxes_free);
     session->outboxes = outboxes_load(session->db, session->config, err);
-    if (session->outboxes && session->outboxes->count > 0)
-        session->outbox = session->outboxes->items[0];
     return session->outboxes != NULL;
 }
 

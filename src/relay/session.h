@@ -17,7 +17,6 @@ struct session {
     struct history history;
     /* From session_load(). */
     struct outboxes *outboxes; /* never changes while the publisher runs, so threads may share it */
-    struct outbox *outbox;     /* the first of them; about to go */
     bool columns_may_be_new;   /* as in struct slot_plan */
     struct state state;
     /* From session_load_watched(). */

@@ -7,6 +7,7 @@
 #include "relay/backlog.h"
 #include "relay/preflight.h"
 #include "relay/takeover.h"
+#include "relay/timer.h"
 #include "relay/watchdog.h"
 
 enum {
@@ -267,6 +268,8 @@ bool streaming_run(struct relay_job *job, struct session *session, struct health
     }
     if (ok)
         await_confirmation(&streaming);
+    if (ok && job->until_lsn && !job->starts_again)
+        ok = timer_publish_waiting(session, err);
 
     /* The slot is freed first, for a standby or a server that is shutting down. */
     g_clear_pointer(&session->replication, db_close);

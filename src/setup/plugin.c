@@ -46,11 +46,3 @@ const char *plugin_for_session(struct session *session, GString *why, struct err
     g_string_assign(why, err->text);
     return "pgoutput";
 }
-
-const char *plugin_choose(struct session *session, const struct table *table, GString *why,
-                          struct error *err)
-{
-    if (table && !session_load_outboxes(session, err))
-        return NULL;
-    return plugin_for_session(session, why, err);
-}

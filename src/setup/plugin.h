@@ -6,6 +6,3 @@
 /* `session` is connected. Its outboxes are NULL where the table is yet to be made. Returns
  * "wal2json" or "pgoutput", and writes the reason for that choice to `why`. */
 const char *plugin_for_session(struct session *session, GString *why, struct error *err);
-/* About to go. */
-const char *plugin_choose(struct session *session, const struct table *table, GString *why,
-                          struct error *err);
