@@ -20,6 +20,11 @@ PGresult *lock_list(struct db *db, struct error *err)
 bool lock_find(struct db *db, const char *table, bool *locked, struct error *problem)
 {
     *locked = false;
+    g_autoptr(PGresult) any = lock_list(db, problem);
+    if (!any)
+        return false;
+    if (PQntuples(any) == 0)
+        return true;
     int64_t usual_ms = db->lock_timeout_ms;
     db->lock_timeout_ms = PATIENCE_MS;
     bool begun = db_begin(db, problem);

@@ -9,19 +9,9 @@
 #include "parked/discarded.h"
 #include "parked/parked.h"
 #include "relay/replay.h"
+#include "relay/state.h"
 
 #include <poll.h>
-
-/* A transaction below the slot's catalog_xmin ended before the slot's confirmed position. */
-char *rows_passed_condition(const char *slot)
-{
-    g_autofree char *literal = sql_literal(slot);
-    return g_strdup_printf(
-        "age(o.xmin) > (SELECT age(catalog_xmin) FROM pg_replication_slots, walpost.relay r"
-        " WHERE slot_name = %1$s AND r.slot = %1$s AND owed IS NULL"
-        " AND NOT EXISTS (SELECT FROM walpost.backlog b WHERE b.slot = %1$s))",
-        literal);
-}
 
 /* Each statement gives the table's columns, then `parked`, `passed` and `waiting`. */
 #define NO_STATE "false, false, false"
@@ -49,7 +39,7 @@ static char *audit_statement(const struct row_reader *reader, const struct outbo
     const struct row_store *rows = outbox->rows;
     g_autofree char *is_parked = parked_holds_row(reader->slot, outbox);
     g_autofree char *is_discarded = discarded_holds_row(outbox);
-    g_autofree char *is_passed = rows_passed_condition(reader->slot);
+    g_autofree char *is_passed = state_passed_condition(reader->slot);
     g_autofree char *is_waiting = waiting_condition(outbox);
     g_autofree char *is_audited = audited_condition(reader, outbox);
     return g_strdup_printf("SET LOCAL jit = off;"

@@ -42,7 +42,3 @@ MUST_CHECK bool rows_sample(struct db *db, const struct outbox *outbox, int most
 /* Reads the rows that meet a condition on `o`. */
 MUST_CHECK bool rows_read_where(struct db *db, const struct outbox *outbox, const char *condition,
                                 row_fn *each, void *context, struct error *err);
-
-/* A condition on the row `o`: its transaction is so old that the slot's stream has surely passed
- * it. Recent rows may have been passed too. The caller frees it. */
-char *rows_passed_condition(const char *slot);

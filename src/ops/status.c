@@ -60,13 +60,13 @@ static bool count_own_tables(struct db *db, struct relay_status *status, struct 
     const char *slot = status->state.name;
     g_autofree char *parked = parked_query(slot);
     struct row_count waiting;
-    if (!row_count_begin(db, err) || !count_query(db, parked, &status->dead, err) ||
+    if (!row_count_prepare(db, err) || !count_query(db, parked, &status->dead, err) ||
         !scheduled_status(db, slot, &status->scheduled, err) ||
         !waiting_count(db, slot, &waiting, err))
         return false;
     status->scheduled.events.count += waiting.count;
     status->scheduled.events.exact &= waiting.exact;
-    return db_commit(db, err);
+    return true;
 }
 
 static bool check_lock(struct db *db, struct relay_status *status, struct error *err)
@@ -87,42 +87,80 @@ static void table_status_clear(void *pointer)
     g_free(table->trouble);
 }
 
-/* `details` may be NULL. */
-static bool read_relay(struct db *db, const struct config *config, struct relay_status *status,
-                       struct status *details, struct error *err)
+/* One transaction saves round trips, as each statement outside one needs its own settings. */
+static bool read_slot(struct db *db, const struct config *config, struct relay_status *status,
+                      struct error *err)
 {
-    *status = (struct relay_status){.replay_ms = -1};
     struct names names = names_resolve(config, db->database);
-    if (!state_require(db, names.slot, &status->state, err))
+    if (!db_begin(db, err) || !state_require(db, names.slot, &status->state, err))
         return false;
     status->broken = !continuity_check(&status->state, NULL, &status->trouble);
-    if (!status->broken && !check_lock(db, status, err))
-        return false;
-    if (!read_slot_figures(db, &names, status, err) || !count_own_tables(db, status, err))
+    if (!read_slot_figures(db, &names, status, err))
         return false;
     if (status->replay_lsn &&
         !replay_slot_reach_ms(db, names.slot, status->replay_lsn, &status->replay_ms, err))
         return false;
-    if (details && status->state.has_many &&
-        !(details->losses = served_losses(db, names.slot, err)))
+    return count_own_tables(db, status, err) && db_commit(db, err);
+}
+
+/* An only table stays the same for as long as the slot is sound. */
+static bool refresh_outboxes(struct db *db, const struct config *config, struct outboxes **outboxes,
+                             struct error *err)
+{
+    if (*outboxes && (*outboxes)->is_many) {
+        g_autofree char *fingerprint = outboxes_fingerprint(db, config, err);
+        if (!fingerprint)
+            return false;
+        if (!g_str_equal(fingerprint, (*outboxes)->fingerprint))
+            g_clear_pointer(outboxes, outboxes_free);
+    }
+    if (!*outboxes)
+        *outboxes = outboxes_load(db, config, err);
+    return *outboxes != NULL;
+}
+
+/* `details` may be NULL. */
+static bool read_relay(struct db *db, const struct config *config, struct outboxes **outboxes,
+                       struct relay_status *status, struct status *details, struct error *err)
+{
+    *status = (struct relay_status){.replay_ms = -1};
+    if (!read_slot(db, config, status, err))
         return false;
+    if (details && status->state.has_many) {
+        details->losses = served_losses(db, status->state.name, err);
+        if (!details->losses)
+            return false;
+    }
     /* The table may be what is broken. */
-    if (status->broken || status->locked)
+    if (status->broken) {
+        g_clear_pointer(outboxes, outboxes_free);
         return true;
-    GUARD(outboxes_free) struct outboxes *outboxes = outboxes_load(db, config, err);
-    if (!outboxes || !continuity_check_outboxes(&status->state, outboxes, err))
+    }
+    if (!check_lock(db, status, err))
         return false;
-    if (details && outboxes->is_many) {
+    if (status->locked)
+        return true;
+    if (!refresh_outboxes(db, config, outboxes, err) ||
+        !continuity_check_outboxes(&status->state, *outboxes, err))
+        return false;
+    if (details && (*outboxes)->is_many) {
         details->tables = g_array_new(FALSE, FALSE, sizeof(struct table_status));
         g_array_set_clear_func(details->tables, table_status_clear);
     }
-    return status_count_tables(db, outboxes, status, details ? details->tables : NULL, err);
+    return status_count_tables(db, *outboxes, status, details ? details->tables : NULL, err);
+}
+
+bool status_sample_relay(struct db *db, const struct config *config, struct outboxes **outboxes,
+                         struct relay_status *status, struct error *err)
+{
+    return read_relay(db, config, outboxes, status, NULL, err);
 }
 
 bool status_of_relay(struct db *db, const struct config *config, struct relay_status *status,
                      struct error *err)
 {
-    return read_relay(db, config, status, NULL, err);
+    GUARD(outboxes_free) struct outboxes *outboxes = NULL;
+    return read_relay(db, config, &outboxes, status, NULL, err);
 }
 
 static bool handlers_stand_out(const struct config *config, const PGresult *handlers)
@@ -178,7 +216,7 @@ static bool read_inbox(struct db *db, const struct config *config, struct inbox_
                        struct status *details, struct error *err)
 {
     *status = (struct inbox_status){0};
-    g_autofree char *name = table_qualify(db, config->inbox.table, err);
+    g_autofree char *name = inbox_resolve_name(db, config, err);
     if (!name || !lock_find(db, name, &status->locked, err))
         return false;
     if (status->locked) {
@@ -216,7 +254,8 @@ struct status *status_read(const struct config *config, struct error *err)
     unsigned halves = halves_of(config, db);
     if (halves & HALF_OUTBOX) {
         status->relay = g_new(struct relay_status, 1);
-        if (!read_relay(db, config, status->relay, status, err))
+        GUARD(outboxes_free) struct outboxes *outboxes = NULL;
+        if (!read_relay(db, config, &outboxes, status->relay, status, err))
             return NULL;
     }
     if (halves & HALF_INBOX) {

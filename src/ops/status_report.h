@@ -17,16 +17,3 @@ const char *status_relay_table(const struct status *status);
 void status_put_text(GString *out, const struct status *status);
 /* Adds the members "relay" and "inbox" to an open object. */
 void status_put_json(GString *out, const struct status *status);
-
-/* About to go. */
-static inline void status_append_text(GString *out, struct relay_status *relay,
-                                      struct inbox_status *inbox)
-{
-    status_put_text(out, &(struct status){relay, inbox});
-}
-static inline void status_append_json(GString *out, struct relay_status *relay,
-                                      struct inbox_status *inbox)
-{
-    status_put_json(g_string_append_c(out, '{'), &(struct status){relay, inbox});
-    g_string_append(out, "}\n");
-}

@@ -166,7 +166,7 @@ bool tables_make_outbox(struct session *session, struct error *err)
 
 bool tables_make_inbox(struct db *db, const struct config *config, struct error *err)
 {
-    g_autofree char *table = table_qualify(db, config->inbox.table, err);
+    g_autofree char *table = inbox_resolve_name(db, config, err);
     if (!table || !migrate(db, "core", "", NULL, err) ||
         !migrate(db, "inbox", table, "set up the inbox in table %s\n", err))
         return false;

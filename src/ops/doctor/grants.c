@@ -14,8 +14,10 @@ static bool has_grants(struct db *db, const char *const *tables, struct error *e
                  " unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) AS verb"
                  " WHERE NOT has_table_privilege(name, verb)",
                  names->str);
-    if (!lacking || !db_text(lacking, 0, 1))
-        return lacking != NULL;
+    if (!lacking)
+        return false;
+    if (!db_text(lacking, 0, 1))
+        return true;
     const char *role = db_text(lacking, 0, 0);
     const char *verbs = db_text(lacking, 0, 1);
     error_set(err, ERROR_OPERATOR, "role %s lacks %s on %s", role, verbs, db_text(lacking, 0, 2));

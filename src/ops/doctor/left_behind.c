@@ -4,15 +4,15 @@
 #include "due/waiting.h"
 #include "inbox/store/events.h"
 #include "ops/doctor/doctor.h"
-#include "ops/rows.h"
 #include "outbox/row_store.h"
 #include "parked/parked.h"
+#include "relay/state.h"
 
 /* The result has the id of one pending row that the stream has passed, or no row. */
 static PGresult *find_passed(struct db *db, const struct outbox *outbox, const char *slot,
                              struct error *err)
 {
-    g_autofree char *is_passed = rows_passed_condition(slot);
+    g_autofree char *is_passed = state_passed_condition(slot);
     g_autofree char *is_parked = parked_holds_row(slot, outbox);
     g_autofree char *waits = waiting_condition(outbox);
     g_autofree char *sql = g_strdup_printf(
@@ -38,7 +38,7 @@ static PGresult *find_set_back(struct db *db, const struct outbox *outbox,
                                const struct inbox *inbox, const char *slot, struct error *err)
 {
     g_autofree char *events = inbox_events(inbox);
-    g_autofree char *is_passed = rows_passed_condition(slot);
+    g_autofree char *is_passed = state_passed_condition(slot);
     g_autofree char *is_parked = parked_holds_row(slot, outbox);
     g_autofree char *waits = waiting_condition(outbox);
     g_autofree char *sql = g_strdup_printf(

@@ -4,6 +4,7 @@
 #include "ops/verify/digests.h"
 #include "ops/verify/topic.h"
 #include "outbox/row_store.h"
+#include "relay/state.h"
 
 enum {
     SEEN = 1,
@@ -121,17 +122,13 @@ static bool wait_for_relay(struct pass *pass, struct error *err)
     if (!now)
         return false;
     for (int64_t end_ms = clock_ms() + CATCH_UP_MS; clock_ms() < end_ms; g_usleep(100000)) {
-        g_autoptr(PGresult) relay = db_query(
-            reader->db, err,
-            "SELECT active, greatest(done_lsn, confirmed_flush_lsn) >= $2 AND owed IS NULL"
-            " AND NOT EXISTS (SELECT FROM walpost.backlog WHERE slot = $1)"
-            " FROM walpost.relay JOIN pg_replication_slots ON slot_name = slot WHERE slot = $1",
-            reader->slot, db_text(now, 0, 0));
-        if (!relay)
+        bool is_running = false;
+        bool has_passed = false;
+        if (!state_has_passed(reader->db, reader->slot, db_lsn(now, 0, 0), &is_running, &has_passed,
+                              err))
             return false;
-        if (PQntuples(relay) == 0 || !db_bool(relay, 0, 0))
-            break;
-        if ((pass->caught_up = db_bool(relay, 0, 1)))
+        pass->caught_up = is_running && has_passed;
+        if (!is_running || has_passed)
             break;
     }
     return true;

@@ -104,7 +104,7 @@ def test_progress_shows_on_a_terminal(db, walpost, topic):
     os.close(screen)
     os.close(terminal)
     assert "rows read: 1" in shown
-    assert f"records of {topic}: 1 of 1" in shown
+    assert "records: 1 of 1" in shown
 
 
 def test_running_relay_leaves_nothing_in_doubt_where_rows_are_not_marked(db, walpost, kafka, topic):
