@@ -178,11 +178,6 @@ bool parked_count(struct db *db, const char *slot, int64_t *count, struct error 
     return true;
 }
 
-bool parked_drop(struct db *db, const char *slot, struct error *err)
-{
-    return db_exec(db, err, "DELETE FROM walpost.parked WHERE slot = $1", slot);
-}
-
 char *parked_has_row(const char *slot, const char *table, const char *id)
 {
     g_autofree char *slot_literal = sql_literal(slot);

@@ -36,9 +36,6 @@ char *parked_query(const char *slot);
 
 MUST_CHECK bool parked_count(struct db *db, const char *slot, int64_t *count, struct error *err);
 
-/* Deletes all of the slot's dead letters. */
-MUST_CHECK bool parked_drop(struct db *db, const char *slot, struct error *err);
-
 /* A new SQL condition: whether the row of `table` whose id is the text expression `id` is parked.
  */
 char *parked_has_row(const char *slot, const char *table, const char *id);

@@ -5,6 +5,7 @@
 #include "inbox/handlers/endpoint.h"
 #include "ops/broker.h"
 #include "ops/lock.h"
+#include "outbox/names.h"
 
 enum {
     BROKER_TIMEOUT_MS = 8000,
@@ -81,6 +82,8 @@ static void check_database(struct doctor *doctor, struct call *broker)
     start_broker(broker, halves);
     doctor_check_defaults(doctor);
     if (halves & HALF_OUTBOX) {
+        g_strlcpy(doctor->slot, names_resolve(doctor->config, doctor->db->database).slot,
+                  sizeof doctor->slot);
         doctor_check_relay(doctor);
     } else {
         struct db *direct = doctor_open_direct(doctor, false);
@@ -145,8 +148,7 @@ void doctor_run(const struct config *config, struct findings *findings)
     g_autoptr(GTree) topics = g_tree_new_full(compare_names, NULL, g_free, g_free);
     struct doctor doctor = {config, findings, .topics = topics};
     check_database(&doctor, &broker);
-    if (doctor.db)
-        db_close(doctor.db);
+    g_clear_pointer(&doctor.db, db_close);
     if (config->registry.url)
         doctor_check_registry(&doctor);
     if (broker.thread)

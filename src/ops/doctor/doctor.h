@@ -12,9 +12,10 @@ void doctor_run(const struct config *config, struct findings *findings);
 struct doctor {
     const struct config *config;
     struct findings *findings;
-    struct db *db; /* by postgres.url; NULL where that failed */
+    struct db *db; /* by postgres.url; NULL where that failed, and while Kafka is checked */
     /* From the names of the topics that the outbox's rows go to, to struct topic_use. */
     GTree *topics;
+    char slot[64]; /* the relay's; empty unless that half was checked */
 };
 
 struct topic_use {
@@ -41,6 +42,8 @@ void doctor_check_failover(struct doctor *doctor, const char *slot);
 
 /* grants.c: whether the role may read and write each of the NULL-terminated `tables`. */
 bool doctor_check_grants(struct doctor *doctor, const char *const *tables);
+/* Whether it may call walpost's functions whose names match the regular expression. */
+bool doctor_check_function_grants(struct doctor *doctor, const char *pattern);
 
 /* relay.c and inbox.c */
 void doctor_check_relay(struct doctor *doctor);

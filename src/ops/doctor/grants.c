@@ -1,4 +1,5 @@
 /* The role's rights to the tables that walpost writes. */
+#include "base/text.h"
 #include "db/sql.h"
 #include "ops/doctor/doctor.h"
 
@@ -30,4 +31,27 @@ bool doctor_check_grants(struct doctor *doctor, const char *const *tables)
     g_autofree char *fine = g_strdup_printf("the role may write %s and its companions", tables[0]);
     return findings_judge(doctor->findings, "grants", has_grants(doctor->db, tables, &err), &err,
                           fine);
+}
+
+bool doctor_check_function_grants(struct doctor *doctor, const char *pattern)
+{
+    struct error err;
+    g_autoptr(PGresult) lacking =
+        db_query(doctor->db, &err,
+                 "SELECT quote_ident(current_user), count(*) FROM pg_proc"
+                 " WHERE pronamespace = 'walpost'::regnamespace AND proname ~ $1"
+                 " AND NOT has_function_privilege(oid, 'EXECUTE')",
+                 pattern);
+    if (lacking && db_number(lacking, 0, 1) == 0)
+        return true;
+    if (lacking) {
+        error_set(&err, ERROR_OPERATOR, "role %s lacks EXECUTE on %s in schema walpost",
+                  db_text(lacking, 0, 0), count_text(db_number(lacking, 0, 1), "function").text);
+        error_hint(&err,
+                   "apply what `walpost init --print grants` writes, or run `GRANT EXECUTE ON ALL "
+                   "FUNCTIONS IN SCHEMA walpost TO %s`",
+                   db_text(lacking, 0, 0));
+    }
+    findings_add(doctor->findings, FINDING_FAILURE, "grants", &err);
+    return false;
 }

@@ -139,6 +139,7 @@ def test_inbox_grants_and_sql_handler(doctor, db):
     )
     use_new_role(doctor)
     doctor.cures("FAIL", "grants", "public.inbox")
+    doctor.cures("FAIL", "grants", "lacks EXECUTE")
     doctor.cures("FAIL", "handler", "permission denied")
     assert {finding.mark for finding in doctor.findings()} == {"ok"}
 
