@@ -79,6 +79,10 @@ class SecureKafka(Kafka):
         for kind in (ResourceType.TOPIC, ResourceType.GROUP):
             self._add_rule(name, AclOperation.READ, AclPermissionType.ALLOW, kind)
 
+    def allow_transactions(self):
+        kind = ResourceType.TRANSACTIONAL_ID
+        self._add_rule("*", AclOperation.WRITE, AclPermissionType.ALLOW, kind)
+
     def _add_rule(self, name, operation, permission, kind=ResourceType.TOPIC):
         rule = (kind, name, ResourcePatternType.LITERAL, "User:relay", "*")
         rule += (operation, permission)

@@ -246,8 +246,13 @@ void doctor_check_topics(struct doctor *doctor, const struct broker *broker)
                     settings);
     for (guint i = 0; i < names->len; i++)
         check_written(&check, broker_topic(broker, names->pdata[i]), &settings[i]);
-    if (doctor->config->relay.delivery == DELIVERY_EXACTLY_ONCE && doctor->db) {
-        struct names relay = names_resolve(doctor->config, doctor->db->database);
+    struct error reported;
+    GUARD(db_close)
+    struct db *db = doctor->config->relay.delivery == DELIVERY_EXACTLY_ONCE
+                        ? db_open(doctor->config, DB_POOLED, &reported)
+                        : NULL;
+    if (db) {
+        struct names relay = names_resolve(doctor->config, db->database);
         g_autofree char *name = position_topic_name(doctor->config, relay.slot, "");
         check_position_topic(&check, name);
         check_transactions(doctor, relay.slot);

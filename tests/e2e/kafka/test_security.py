@@ -137,3 +137,23 @@ def test_changed_file_is_read_again_by_both_halves(
 
     wait_until(lambda: db.value("SELECT count(*) FROM inbox") == 10, "the events")
     assert PASSWORD not in relay.stop().log + inbox.stop().log
+
+
+def test_exactly_once_waits_for_its_rights_and_parks_only_a_forbidden_topic(
+    walpost, db, broker, kafka, topic
+):
+    forbidden, positions = kafka.create_topic(), kafka.create_topic()
+    broker.deny(forbidden, "WRITE")
+    broker.allow_reading(positions)
+    insert_numbered(db, topic, 10)
+    refused = insert_event(db, forbidden)
+    insert_numbered(db, topic, 10, first=10)
+    options = {"delivery": "exactly_once", "position_topic": positions}
+    relay = walpost.configure(kafka=broker.sasl_login(), relay=options).start("relay")
+    relay.wait_for_log("Write permission on transactional id")
+
+    broker.allow_transactions()
+
+    assert wait_until(lambda: parked_ids(db), "the dead letter") == [refused]
+    wait_until(lambda: len(kafka.read(topic)) >= 20, "its neighbours")
+    assert numbers(kafka.read(topic)) == [*range(20)]
