@@ -95,9 +95,6 @@ static void send_event(struct sink *sink, uint64_t ticket, const struct event *e
                        const struct record *record)
 {
     struct transactions_sink *self = (struct transactions_sink *)sink;
-    /* Tickets start again with a new run, which reads what the last one left unreleased. */
-    if (self->queue->len > 0 && ticket <= event_at(self->queue, self->queue->len - 1)->ticket)
-        empty_queue(self->queue);
     struct queued_event queued = {ticket, digest_of(event), message_new(record)};
     g_array_append_val(self->queue, queued);
 }

@@ -97,11 +97,19 @@ static bool open_oauth(struct endpoint *endpoint, struct error *err)
     return true;
 }
 
+static char *folder_of(const struct config *config)
+{
+    if (!config->path)
+        return NULL;
+    g_autofree char *path = g_canonicalize_filename(config->path, NULL);
+    return g_file_test(path, G_FILE_TEST_IS_DIR) ? g_steal_pointer(&path)
+                                                 : g_path_get_dirname(path);
+}
+
 static bool open_parts(struct endpoint *endpoint, const struct config *config, struct error *err)
 {
     const struct handler_config *handler = endpoint->handler;
-    g_autofree char *file = config->path ? g_canonicalize_filename(config->path, NULL) : NULL;
-    g_autofree char *folder = file ? g_path_get_dirname(file) : NULL;
+    g_autofree char *folder = folder_of(config);
     if (!(endpoint->state = endpoint->kind->open(handler, folder, err)))
         return false;
     return open_oauth(endpoint, err) && check_connection(endpoint, err);
