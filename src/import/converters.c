@@ -76,12 +76,19 @@ static const char *import_converter(struct draft *draft, const char *part,
     if (owner == WORKER)
         ignore_all_under(draft, CONNECTOR, key,
                          "Connect reads it only where the connector names the converter too");
-    if (draft_peek(draft, owner, key)) {
+    const char *class = draft_take_resolved(draft, owner, key);
+    if (class && strcmp(part, "header") != 0 && import_is_registry_converter(class)) {
+        const char *name = import_registry_converter(draft, owner, part, class);
+        ignore_all_under(draft, owner, key, "walpost takes the schema from the registry");
+        draft_set(draft, option, name);
+        return name;
+    }
+    if (class) {
         const char *name = take_converter(draft, owner, key, allowed);
         draft_set(draft, option, name);
         return name;
     }
-    if (strcmp(part, "header") != 0) {
+    if (!draft_peek(draft, owner, key) && strcmp(part, "header") != 0) {
         draft_set(draft, option, "json_schema");
         draft_note(draft, draft_printf(draft,
                                        "No %s was given, so JSON with schemas is assumed. Import "
@@ -91,12 +98,18 @@ static const char *import_converter(struct draft *draft, const char *part,
     return NULL;
 }
 
-const char *import_converters(struct draft *draft)
+const char *import_header_converter(struct draft *draft)
 {
-    const char *const for_data[] = {"json", "string", "binary", NULL};
-    import_converter(draft, "key", for_data);
-    import_converter(draft, "value", for_data);
-    const char *header =
+    const char *name =
         import_converter(draft, "header", (const char *[]){"json", "string", "simple", NULL});
-    return header ? header : "simple";
+    return name ? name : "simple";
+}
+
+void import_converters(struct draft *draft)
+{
+    const char *const allowed[] = {"json", "string", "binary", NULL};
+    import_converter(draft, "key", allowed);
+    import_converter(draft, "value", allowed);
+    if (draft_get(draft, "registry.key_format") && !draft_get(draft, "registry.value_format"))
+        draft_set(draft, "registry.value_format", "none");
 }

@@ -145,6 +145,16 @@ void draft_set(struct draft *draft, const char *option, const char *value)
     g_array_append_val(draft->options, assignment);
 }
 
+const char *draft_get(const struct draft *draft, const char *option)
+{
+    for (guint i = 0; i < draft->options->len; i++) {
+        struct assignment line = g_array_index(draft->options, struct assignment, i);
+        if (strcmp(line.option, option) == 0)
+            return line.value;
+    }
+    return NULL;
+}
+
 /* A line break in a key must not end the comment that shows it. */
 static char *one_line(struct draft *draft, const char *text)
 {

@@ -53,6 +53,8 @@ GList *draft_leftovers_under(const struct draft *draft, enum setting_owner owner
 
 /* Adds `option`, a "section.key", unless `value` is NULL. */
 void draft_set(struct draft *draft, const char *option, const char *value);
+/* What draft_set() gave `option`, or NULL. */
+const char *draft_get(const struct draft *draft, const char *option);
 /* `why` may be NULL for a setting that only tunes Java. */
 void draft_ignore(struct draft *draft, enum setting_owner owner, const char *key, const char *why);
 void draft_refuse(struct draft *draft, enum setting_owner owner, const char *key, const char *why);

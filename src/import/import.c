@@ -73,9 +73,10 @@ struct draft *import_debezium(const char *connector_path, const char *worker_pat
         return NULL;
     (void)draft_take(draft, CONNECTOR, "name");
     import_database(draft);
-    const char *header_converter = import_converters(draft);
+    const char *header_converter = import_header_converter(draft);
     const char *topic_prefix = import_context(draft);
     import_tables(draft, topic_prefix, import_transforms(draft, header_converter));
+    import_converters(draft);
     import_kafka(draft);
     import_topic_creation(draft);
     if (file->is_debezium_server)

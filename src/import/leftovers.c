@@ -18,8 +18,6 @@ static const struct rule {
 } rules[] = {
     {PRODUCER "(partitioner\\.class|interceptor\\.classes)", ".+", REFUSE,
      "walpost runs no Java classes, and partitions as Java's default does"},
-    {"exactly\\.once\\.(source\\.)?support", "enabled|required", REFUSE,
-     "walpost delivers at least once; remove it if consumers drop repeats by the id header"},
     {"producer\\.(key|value)\\.serializer", "(?!.*\\.(String|ByteArray)Serializer$).+", REFUSE,
      "walpost sends the converter's bytes as they are"},
     {"skipped\\.operations", "(.*[ ,])?c([ ,].*)?", REFUSE, "it skips the outbox's inserts"},
@@ -62,7 +60,7 @@ static const struct rule {
      "(schema\\.history\\.internal|database\\.history)(\\..*)?|include\\.schema\\.changes|"
      "include\\.unknown\\.datatypes|(hstore|interval)\\.handling\\.mode|money\\.fraction\\.digits|"
      "(unavailable|toasted)\\.value\\.placeholder|provide\\.transaction\\.metadata|"
-     "exactly\\.once\\.support|transaction\\.boundary.*|topic\\.(cache\\.size|transaction)|"
+     "transaction\\.boundary.*|topic\\.(cache\\.size|transaction)|"
      "(producer|admin|consumer)\\.override\\..*|database\\.server\\.id|"
      "internal\\..*|memory\\.management\\..*|legacy\\.snapshot\\..*|custom\\.sanitize\\.pattern|"
      "snapshot\\.mode\\..*|sourceinfo\\.struct\\.maker|transaction\\.metadata\\.factory|"

@@ -104,10 +104,9 @@ static void copy_prefix(GHashTable *properties, const char *from, const char *to
 static const char *converter_class(const char *format)
 {
     static const char *const classes[][2] = {
-        {"json", "JsonConverter"},
-        {"jsonbytearray", "JsonConverter"},
-        {"simplestring", "StringConverter"},
-        {"binary", "ByteArrayConverter"},
+        {"json", "JsonConverter"},           {"jsonbytearray", "JsonConverter"},
+        {"simplestring", "StringConverter"}, {"binary", "ByteArrayConverter"},
+        {"avro", "AvroConverter"},           {"protobuf", "ProtobufConverter"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(classes); i++) {
         if (g_ascii_strcasecmp(format, classes[i][0]) == 0)
@@ -124,8 +123,9 @@ static void read_format(GHashTable *properties, const char *part, struct connect
     g_autofree char *key = g_strconcat(part, ".converter", NULL);
     g_autofree char *prefix = g_strconcat(key, ".", NULL);
     g_autofree char *source_prefix = g_strconcat("debezium.source.", prefix, NULL);
-    const char *const shared[] = {"schemas.enable", "decimal.format", "replace.null.with.default",
-                                  "apicurio.registry.url"};
+    const char *const shared[] = {
+        "schemas.enable",   "decimal.format", "replace.null.with.default", "apicurio.registry.url",
+        "schema.registry.", "basic.auth.",    "use.latest.version"};
     const char *const shared_prefixes[] = {"debezium.source.converter.", "debezium.format."};
     for (size_t i = 0; i < G_N_ELEMENTS(shared); i++) {
         for (size_t j = 0; j < G_N_ELEMENTS(shared_prefixes); j++) {
@@ -141,7 +141,7 @@ static void read_format(GHashTable *properties, const char *part, struct connect
     g_autofree char *registry = g_strconcat(prefix, "apicurio.registry.url", NULL);
     const char *class = converter_class(format ? g_strstrip(format) : "json");
     if (g_hash_table_contains(file->settings, registry))
-        class = "converter for Apicurio's registry";
+        class = "io.apicurio.registry.utils.converter";
     settings_put(file->settings, key, class);
     settings_put(file->spellings, key, format_key);
 }

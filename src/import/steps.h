@@ -14,8 +14,10 @@ struct predicate {
 
 /* The connection, the slot and the snapshot. */
 void import_database(struct draft *draft);
-/* Returns walpost's name for the header converter. */
-const char *import_converters(struct draft *draft);
+/* Returns walpost's name for it. */
+const char *import_header_converter(struct draft *draft);
+/* The key's and the value's, after import_router(). */
+void import_converters(struct draft *draft);
 /* The connector's settings that shape the records. Returns the topic prefix, or NULL. */
 const char *import_context(struct draft *draft);
 /* The outbox router and the transforms after it. Returns the router's predicate. */
@@ -27,7 +29,13 @@ void import_check_route(struct draft *draft, const char *regex_key, const char *
                         const char *replacement_key, const char *replacement);
 /* The tables that the connector captures and that `predicate` lets through to the router. */
 void import_tables(struct draft *draft, const char *topic_prefix, struct predicate predicate);
-/* The brokers and their security. */
+bool import_is_registry_converter(const char *class);
+/* Sets [registry] for such a converter of the key or the value, after import_router(). Returns the
+ * converter of [debezium] that goes with it, or NULL where it was refused. */
+const char *import_registry_converter(struct draft *draft, enum setting_owner owner,
+                                      const char *part, const char *class);
+void import_sasl(struct draft *draft);
+/* The brokers, their security, and exactly-once delivery. */
 void import_kafka(struct draft *draft);
 void import_topic_creation(struct draft *draft);
 /* Ignores or refuses all that the others left. */

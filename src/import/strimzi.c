@@ -4,6 +4,8 @@
 
 #include <yaml.h>
 
+#define OAUTH "sasl.oauthbearer."
+
 enum {
     MAX_DEPTH = 50,
     MAX_EVENTS = 20000,
@@ -157,6 +159,17 @@ static void read_security(struct reader *reader, const yaml_node_t *spec)
         return;
     }
     settings_put(worker, "security.protocol", tls ? "SASL_SSL" : "SASL_PLAINTEXT");
+    if (strcmp(type, "oauth") == 0) {
+        settings_put(worker, "sasl.mechanism", "OAUTHBEARER");
+        settings_put(worker, OAUTH "token.endpoint.url",
+                     member_text(reader, login, "tokenEndpointUri"));
+        settings_put(worker, OAUTH "client.credentials.client.id",
+                     member_text(reader, login, "clientId"));
+        put_secret(reader, OAUTH "client.credentials.client.secret",
+                   member(reader, login, "clientSecret"), "key");
+        settings_put(worker, OAUTH "scope", member_text(reader, login, "scope"));
+        return;
+    }
     settings_put(worker, "sasl.mechanism", type);
     const char *user = member_text(reader, login, "username");
     g_autofree char *password =

@@ -141,6 +141,11 @@ CASES = {
     ),
     "inserted": Case(INSERTED | placed("header", ["type"])),
     "inserted_json": Case(INSERTED | converters(JSON, "header")),
+    "table_pattern": Case(
+        {"table.include.list": r"tenant_\d+\.outbox, tenant_1.heartbeat"}
+        | {"route.by.field": "type", "transforms.outbox.table.field.event.route": "type"},
+        tables=("tenant_1.outbox", "tenant_2.outbox"),
+    ),
     "schema_list": Case(
         {"table.include.list": None, "schema.include.list": "billing"}
         | HEARTBEAT_GUARD

@@ -288,7 +288,7 @@ def test_topic_creation_is_carried_over(run_import):
 
 
 REFUSED = {
-    "value.converter": {"value.converter": "io.confluent.connect.avro.AvroConverter"},
+    "value.converter": {"value.converter": "com.example.OwnConverter"},
     "transforms.mask.type": {"transforms": "route,mask", "transforms.mask.type": "a.MaskField"},
     "transforms": {"transforms": None},
     "transforms.route.route.topic.regex": {"transforms.route.route.topic.regex": "("},
@@ -320,7 +320,7 @@ REFUSED = {
     },
     "producer.override.sasl.mechanism": {
         "producer.override.security.protocol": "SASL_SSL",
-        "producer.override.sasl.mechanism": "AWS_MSK_IAM",
+        "producer.override.sasl.mechanism": "GSSAPI",
     },
 }
 

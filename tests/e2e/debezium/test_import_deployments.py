@@ -134,7 +134,7 @@ START = "kind: KafkaConnector\nspec:\n  config:\n"
 ALIASES = "".join(f"    k{n}: *long\n" for n in range(99))
 REFUSED = {
     'sink is "redis", not Kafka': properties(SERVER | {"debezium.sink.type": "redis"}),
-    "debezium.format.value: ": properties(SERVER | {"debezium.format.value": "avro"}),
+    "debezium.format.value: ": properties(SERVER | {"debezium.format.value": "cloudevents"}),
     "go deeper than 5 levels": properties(SERVER | {"a": "${a}${a}"}),
     "several KafkaConnector": yaml.dump_all([KAFKA_CONNECTOR] * 2),
     "no resource of kind KafkaConnector": "apiVersion: v1\nkind: ConfigMap\n",
