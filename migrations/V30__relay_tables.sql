@@ -52,7 +52,8 @@ CREATE TABLE IF NOT EXISTS walpost.unmarked (
     number    bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     slot      text   NOT NULL REFERENCES walpost.relay ON DELETE CASCADE,
     table_oid oid    NOT NULL,
-    id_column text   NOT NULL,
+    -- The numbers of the columns that the ids were made of, which a rename keeps.
+    id_columns text  NOT NULL,
     sent      text[] NOT NULL,
     failed    text[] NOT NULL
 );

@@ -2,18 +2,26 @@
 
 #include "commands/command.h"
 #include "commands/each.h"
+#include "setup/grants.h"
 #include "setup/script.h"
 
 #include <stdio.h>
 
 static char *print, *only, *role;
-static gboolean adopt;
+static char **handlers;
+static gboolean adopt, application;
 
 static const GOptionEntry flags[] = {
     {"print", 0, 0, G_OPTION_ARG_STRING, &print,
      "Change nothing, and write that part's SQL for Flyway or a DBA", "schema|grants|slot"},
     {"role", 0, 0, G_OPTION_ARG_STRING, &role,
      "The role for --print grants (default: the configured one)", "NAME"},
+    {"handler", 0, 0, G_OPTION_ARG_STRING_ARRAY, &handlers,
+     "With --print grants: a role that works for this worker handler and does no more; may be "
+     "repeated",
+     "NAME"},
+    {"application", 0, 0, G_OPTION_ARG_NONE, &application,
+     "With --print grants: a role that saves and schedules events", NULL},
     {"adopt", 0, 0, G_OPTION_ARG_NONE, &adopt,
      "Go on from another tool's slot, named in relay.slot, with no backfill", NULL},
     {"only", 0, 0, G_OPTION_ARG_STRING, &only,
@@ -30,7 +38,8 @@ static bool print_script(const struct config *config, enum parts parts, struct e
     if (strcmp(print, "schema") == 0)
         ok = script_schema(script, config, parts, err);
     else if (strcmp(print, "grants") == 0)
-        ok = script_grants(script, config, parts, role, err);
+        ok = grants_script(script, config,
+                           &(struct grants_request){parts, role, handlers, application}, err);
     else if (strcmp(print, "slot") == 0 && parts != PARTS_INBOX)
         ok = script_slot(script, config, err);
     else
@@ -47,6 +56,8 @@ static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, str
     enum parts parts = !only ? PARTS_AUTO : *only == 'o' ? PARTS_OUTBOX : PARTS_INBOX;
     if (role && g_strcmp0(print, "grants") != 0)
         return FAIL(err, ERROR_CONFIG, "--role goes with --print grants");
+    if ((handlers || application) && g_strcmp0(print, "grants") != 0)
+        return FAIL(err, ERROR_CONFIG, "--handler and --application go with --print grants");
     if (adopt && (print || parts == PARTS_INBOX))
         return FAIL(err, ERROR_CONFIG, "--adopt goes with neither --print nor --only inbox");
     return print ? print_script(config, parts, err) : init_run(config, parts, adopt, err);

@@ -14,13 +14,7 @@ bool decoding_open(struct decoding *decoding, struct db *db, const struct slot_p
                    struct error *err)
 {
     const struct outboxes *outboxes = plan->outboxes;
-    struct outboxes only = {plan->outbox ? plan->outbox->config : NULL,
-                            .items = (struct outbox **)&plan->outbox, .count = 1};
-    if (!outboxes)
-        outboxes = &only;
     decoding->plan = *plan;
-    if (!plan->outbox && outboxes->count > 0)
-        decoding->plan.outbox = outboxes->items[0];
     decoding->plan.config = outboxes->config;
     decoding->gone_tables = g_ptr_array_new_with_free_func(gone_table_free);
     if (outboxes->is_many) {
@@ -93,7 +87,7 @@ static bool is_newer_than_outboxes(const struct decoding *decoding)
 
 static const struct outbox *outbox_at(const struct decoding *decoding, int index)
 {
-    return decoding->plan.outboxes ? decoding->plan.outboxes->items[index] : decoding->plan.outbox;
+    return decoding->plan.outboxes->items[index];
 }
 
 static void offer_row(struct decoding *decoding, struct publisher *publisher,

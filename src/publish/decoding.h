@@ -9,14 +9,13 @@
 #include "replication/stream.h"
 
 struct slot_plan {
-    const struct outbox *outbox; /* about to go; set `outboxes` instead */
+    const struct outboxes *outboxes;
     const char *slot, *plugin, *publication;
     lsn_t start_lsn;
     /* It ends with the last transaction that commits at or before it; 0 is never. */
     lsn_t until_lsn;
     int64_t stall_timeout_ms;
     const struct config *config; /* filled in by decoding_open() */
-    const struct outboxes *outboxes;
     /* Taken before the outboxes were loaded. With it, the source ends where a later transaction
      * shows a table or columns that they lack. May be NULL. */
     const struct snapshot *loaded;

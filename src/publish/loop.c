@@ -22,7 +22,7 @@ struct run {
 static bool tend(struct publisher *publisher, struct error *err)
 {
     int64_t now_ms = clock_ms();
-    if (!publisher->plan.tend || now_ms - publisher->tended_ms < TEND_MS / 4)
+    if (!publisher->plan.tend || now_ms - publisher->tended_ms < TEND_MS / 2)
         return true;
     publisher->tended_ms = now_ms;
     return publisher->plan.tend(publisher->plan.context, err);
@@ -88,6 +88,9 @@ static void start_batch(struct publisher *publisher, struct span span)
     publisher->span = span;
     publisher->settling = true;
     publisher->settled_ms = clock_ms();
+    publisher->settled_wall_ms = g_get_real_time() / 1000;
+    if (span.count > 0)
+        publisher->busy_ms = publisher->settled_ms;
     if (publisher->source->record)
         checkpointer_start(publisher->checkpointer, publisher->source, batch);
     else
@@ -118,8 +121,15 @@ static bool settle(struct publisher *publisher, struct run *run, bool *caught_up
         *caught_up = span.first >= publisher->end_ticket;
         return true;
     }
-    int64_t delay_ms = pace_delay_ms(publisher->pace, span, window_settled(publisher->window),
-                                     window_bytes(publisher->window), is_reading(run));
+    struct pace_turn turn = {
+        .ready = span,
+        .settled = window_settled(publisher->window),
+        .held_bytes = window_bytes(publisher->window),
+        .is_reading = is_reading(run),
+        .started_wall_ms = publisher->settled_wall_ms,
+        .quiet_ms = publisher->settled_ms - publisher->busy_ms,
+    };
+    int64_t delay_ms = pace_delay_ms(publisher->pace, turn);
     int64_t left_ms = publisher->settled_ms + delay_ms - clock_ms();
     if (left_ms <= 0)
         start_batch(publisher, limit_tables(publisher, span));
@@ -201,10 +211,16 @@ static bool turn_until_done(struct publisher *publisher, struct run *run, struct
 
 bool publisher_run(struct publisher *publisher, struct source *source, struct error *err)
 {
+    /* After a run that ended inside a transaction, the sink may hold its events under old tickets.
+     */
+    if (publisher->under_way > 0 && !publisher_open_sink(publisher, err))
+        return false;
+    publisher->under_way = 0;
     g_clear_pointer(&publisher->window, window_free);
     publisher->window = window_new(source->start, publisher->pace.buffer_bytes, pending_event_free);
     publisher->source = source;
     publisher->end_ticket = 0;
+    publisher->busy_ms = clock_ms();
 
     struct run run = {PULL_MORE};
     struct error failure;

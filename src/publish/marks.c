@@ -1,5 +1,6 @@
 #include "publish/marks.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "db/sql.h"
 #include "outbox/row_store.h"
@@ -71,15 +72,25 @@ bool marks_apply(struct db *db, const GPtrArray *all, struct error *err)
     return true;
 }
 
+static char *id_columns(const struct outbox *outbox)
+{
+    GString *numbers = g_string_new(NULL);
+    for (int i = 0; i < outbox->layout.id_count; i++)
+        g_string_append_printf(numbers, "%s%d", i ? " " : "",
+                               outbox_column(outbox, outbox->layout.ids[i])->number);
+    return g_string_free(numbers, FALSE);
+}
+
 bool marks_defer(struct db *db, const char *slot, const GPtrArray *all, struct error *err)
 {
     for (guint i = 0; i < all->len; i++) {
         const struct marks *marks = all->pdata[i];
+        g_autofree char *columns = id_columns(marks->outbox);
         if (!db_exec(db, err,
-                     "INSERT INTO walpost.unmarked (slot, table_oid, id_column, sent, failed)"
+                     "INSERT INTO walpost.unmarked (slot, table_oid, id_columns, sent, failed)"
                      " VALUES ($1, $2, $3, $4, $5)",
-                     slot, number_text(marks->outbox->table->oid).text,
-                     marks->outbox->config->outbox.id_column, marks->sent->str, marks->failed->str))
+                     slot, number_text(marks->outbox->table->oid).text, columns, marks->sent->str,
+                     marks->failed->str))
             return false;
     }
     return true;
@@ -100,18 +111,31 @@ static bool apply_one(struct db *db, const struct outbox *outbox, const char *nu
     return db_commit(db, err);
 }
 
+static PGresult *list_deferred(struct db *db, const char *slot, struct error *err)
+{
+    return db_query(db, err,
+                    "SELECT number, table_oid, id_columns FROM walpost.unmarked WHERE slot = $1"
+                    " ORDER BY number",
+                    slot);
+}
+
+/* The outbox of that row of the list, if it is there and its ids are as `outdated` says. */
+static const struct outbox *outbox_of(const struct outboxes *outboxes, const PGresult *deferred,
+                                      int row, bool outdated)
+{
+    const struct outbox *outbox = outboxes_by_oid(outboxes, (Oid)db_number(deferred, row, 1));
+    g_autofree char *columns = outbox ? id_columns(outbox) : NULL;
+    return outbox && (strcmp(columns, db_text(deferred, row, 2)) != 0) == outdated ? outbox : NULL;
+}
+
 bool marks_apply_deferred(struct db *db, const char *slot, const struct outboxes *outboxes,
                           struct error *err)
 {
-    g_autoptr(PGresult) deferred =
-        db_query(db, err,
-                 "SELECT number, table_oid FROM walpost.unmarked WHERE slot = $1 AND id_column = $2"
-                 " ORDER BY number",
-                 slot, outboxes->config->outbox.id_column);
+    g_autoptr(PGresult) deferred = list_deferred(db, slot, err);
     if (!deferred)
         return false;
     for (int row = 0; row < PQntuples(deferred); row++) {
-        const struct outbox *outbox = outboxes_by_oid(outboxes, (Oid)db_number(deferred, row, 1));
+        const struct outbox *outbox = outbox_of(outboxes, deferred, row, false);
         if (outbox && !apply_one(db, outbox, db_text(deferred, row, 0), err)) {
             db_rollback(db);
             return FAIL_PREFIX(err,
@@ -121,17 +145,22 @@ bool marks_apply_deferred(struct db *db, const char *slot, const struct outboxes
     return true;
 }
 
-bool marks_take_outdated(struct db *db, const char *slot, const struct config *config,
+bool marks_take_outdated(struct db *db, const char *slot, const struct outboxes *outboxes,
                          GHashTable *tables, struct error *err)
 {
-    g_autoptr(PGresult) outdated = db_query(
-        db, err,
-        "DELETE FROM walpost.unmarked WHERE slot = $1 AND id_column <> $2 RETURNING table_oid",
-        slot, config->outbox.id_column);
-    if (!outdated)
+    g_autoptr(PGresult) deferred = list_deferred(db, slot, err);
+    if (!deferred)
         return false;
-    for (int row = 0; row < PQntuples(outdated); row++)
-        g_hash_table_add(tables, GUINT_TO_POINTER(db_number(outdated, row, 0)));
+    for (int row = 0; row < PQntuples(deferred); row++) {
+        const struct outbox *outbox = outbox_of(outboxes, deferred, row, true);
+        if (!outbox || !g_hash_table_add(tables, GUINT_TO_POINTER(outbox->table->oid)))
+            continue;
+        log_warning("outbox.id_column was changed while rows of %s could not be marked, so its "
+                    "pending rows are published under their new ids",
+                    outbox->name);
+        if (!marks_forget(db, slot, outbox->table->oid, err))
+            return false;
+    }
     return true;
 }
 

@@ -27,8 +27,9 @@ MUST_CHECK bool marks_apply_deferred(struct db *db, const char *slot,
 
 /* Deletes those that it leaves, and adds their tables' OIDs to `tables`. Such rows are still
  * pending, and have not been published under the ids that they have now. */
-MUST_CHECK bool marks_take_outdated(struct db *db, const char *slot, const struct config *config,
-                                    GHashTable *tables, struct error *err);
+MUST_CHECK bool marks_take_outdated(struct db *db, const char *slot,
+                                    const struct outboxes *outboxes, GHashTable *tables,
+                                    struct error *err);
 
 /* Forgets the deferred marks of a table that the relay no longer serves. */
 MUST_CHECK bool marks_forget(struct db *db, const char *slot, Oid table, struct error *err);

@@ -10,6 +10,10 @@ enum {
     /* Recording a position is itself a transaction that moves the position, so without events it
      * is done rarely. */
     IDLE_RECORD_MS = 3000,
+    /* It is done still more rarely once nothing but relays writes to the server. `walpost verify`
+     * waits a little longer than this for the record to move. */
+    QUIET_RECORD_MS = 9000,
+    QUIET_BYTES = 64 * 1024,
     /* After the source has failed, settling what is under way saves repeating it. */
     SALVAGE_MS = 1000,
 };
@@ -20,15 +24,25 @@ struct pace pace_for(size_t table_count, size_t buffer_bytes)
                          MIN(GATHER_MS + (int64_t)table_count / 2, IDLE_RECORD_MS), buffer_bytes};
 }
 
-int64_t pace_delay_ms(struct pace pace, struct span ready, struct position settled,
-                      size_t held_bytes, bool is_reading)
+/* Each commit wakes every stream of the server. So idle relays all write at the same moments of the
+ * wall clock, and wake each other once. */
+static int64_t idle_delay_ms(struct pace_turn turn)
 {
-    if (!is_reading || ready.count == pace.batch_events)
+    bool is_quiet = turn.quiet_ms >= QUIET_RECORD_MS &&
+                    turn.ready.position.done_lsn - turn.settled.done_lsn < QUIET_BYTES;
+    int64_t period_ms = is_quiet ? QUIET_RECORD_MS : IDLE_RECORD_MS;
+    int64_t delay_ms = period_ms - turn.started_wall_ms % period_ms;
+    return delay_ms < IDLE_RECORD_MS / 10 ? delay_ms + period_ms : delay_ms;
+}
+
+int64_t pace_delay_ms(struct pace pace, struct pace_turn turn)
+{
+    if (!turn.is_reading || turn.ready.count == pace.batch_events)
         return 0;
-    if (ready.count > 0)
-        return held_bytes > pace.buffer_bytes / 2 ? 0 : pace.gather_ms;
-    bool ends_transaction_with_events = settled.commit_lsn >= settled.done_lsn;
-    return ends_transaction_with_events ? pace.gather_ms : IDLE_RECORD_MS;
+    if (turn.ready.count > 0)
+        return turn.held_bytes > pace.buffer_bytes / 2 ? 0 : pace.gather_ms;
+    bool ends_transaction_with_events = turn.settled.commit_lsn >= turn.settled.done_lsn;
+    return ends_transaction_with_events ? pace.gather_ms : idle_delay_ms(turn);
 }
 
 int64_t pace_drain_ms(bool source_failed, bool is_stopping, int64_t stop_timeout_ms)

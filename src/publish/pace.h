@@ -13,10 +13,18 @@ struct pace {
  * So with more tables there are fewer and larger ones. */
 struct pace pace_for(size_t table_count, size_t buffer_bytes);
 
-/* How long after the last checkpoint began the one for `ready` is due. `settled` is the position of
- * the last, and `held_bytes` is what the window holds. */
-int64_t pace_delay_ms(struct pace pace, struct span ready, struct position settled,
-                      size_t held_bytes, bool is_reading);
+/* What the loop knows at one of its turns. */
+struct pace_turn {
+    struct span ready;
+    struct position settled; /* of the last checkpoint */
+    size_t held_bytes;       /* in the window */
+    bool is_reading;
+    int64_t started_wall_ms; /* when the last checkpoint began, since 1970 */
+    int64_t quiet_ms;        /* by then, for how long there had been no event */
+};
+
+/* How long after the last checkpoint began the one for `turn.ready` is due. */
+int64_t pace_delay_ms(struct pace pace, struct pace_turn turn);
 
 /* How long a run that reads no more may go on to settle the events under way. */
 int64_t pace_drain_ms(bool source_failed, bool is_stopping, int64_t stop_timeout_ms);

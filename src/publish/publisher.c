@@ -32,7 +32,7 @@ static void on_done(void *context, uint64_t ticket, const struct error *refusal)
     if (pending->origin.commit_us)
         metric_observe(publisher->latency, MAX(publisher->now_us - pending->origin.commit_us, 0),
                        1);
-    if (publisher->plan.outboxes && publisher->plan.outboxes->count > 1)
+    if (publisher->plan.outboxes->count > 1)
         drop_row(publisher, ticket, pending);
     window_ack(publisher->window, ticket);
 }
@@ -58,8 +58,8 @@ static void free_encoder(void *encoder)
 
 struct publisher *publisher_new(const struct publisher_plan *plan, struct error *err)
 {
-    const struct config *config = plan->outboxes ? plan->outboxes->config : plan->outbox->config;
-    size_t table_count = plan->outboxes ? plan->outboxes->count : 1;
+    const struct config *config = plan->outboxes->config;
+    size_t table_count = plan->outboxes->count;
     GUARD(publisher_free) struct publisher *publisher = g_new(struct publisher, 1);
     *publisher = (struct publisher){
         .plan = *plan,
@@ -127,7 +127,7 @@ bool publisher_has_room(const struct publisher *publisher)
            !window_is_full(publisher->window);
 }
 
-/* Loading an outbox has shown that it can have an encoder. */
+/* A table that is gone has no row store and no encoder, and its id is at best one column. */
 static enum row_outcome encode(struct publisher *publisher, const struct outbox *outbox,
                                const struct slice *row, struct origin origin,
                                enum row_checks checks, struct encoded *out, struct error *err)

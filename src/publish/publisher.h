@@ -17,7 +17,7 @@ enum on_refusal {
 };
 
 struct publisher_plan {
-    const struct outbox *outbox;     /* about to go; set `outboxes` instead */
+    const struct outboxes *outboxes; /* all that its sources offer rows of */
     struct checkpoint_target target; /* all NULL where no source keeps a record */
     enum on_refusal on_refusal;
     bool dry_run; /* opens no sink, and counts each event as published */
@@ -26,9 +26,8 @@ struct publisher_plan {
     bool (*choose)(void *context, const struct event *event, struct record *record);
     bool (*tend)(void *context, struct error *err);
     void *context;
-    bool is_retry;                   /* the events are dead letters that are being sent again */
-    const struct outboxes *outboxes; /* all that its sources offer rows of */
-    int64_t park_limit;              /* as relay.park_limit; it needs a target */
+    bool is_retry;      /* the events are dead letters that are being sent again */
+    int64_t park_limit; /* as relay.park_limit; it needs a target */
     const struct exactly_once *exactly_once; /* for the sink; may be NULL */
 };
 

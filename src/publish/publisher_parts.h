@@ -50,7 +50,8 @@ struct publisher {
     bool settling;
     struct span span;
     struct checkpoint batch;
-    int64_t settled_ms;
+    int64_t settled_ms, settled_wall_ms; /* when it began */
+    int64_t busy_ms;                     /* when the last one with events began, or the run */
 };
 
 /* Opens the sink, in place of the one that there may be. */

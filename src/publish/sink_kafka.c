@@ -1,5 +1,6 @@
 #include "kafka/producer.h"
 #include "publish/sink_registry.h"
+#include "publish/sink_transactions.h"
 
 struct kafka_sink {
     struct sink sink;
@@ -28,8 +29,8 @@ static void close_sink(struct sink *sink)
     g_free(sink);
 }
 
-struct sink *sink_kafka_open(const struct config *config, struct sink_listener listener,
-                             struct error *err)
+static struct sink *open_producer(const struct config *config, struct sink_listener listener,
+                                  struct error *err)
 {
     struct producer *producer = producer_new(
         config,
@@ -40,7 +41,13 @@ struct sink *sink_kafka_open(const struct config *config, struct sink_listener l
     struct kafka_sink *self = g_new(struct kafka_sink, 1);
     *self = (struct kafka_sink){{send_record, poll_producer, close_sink, producer_fd(producer)},
                                 producer};
-    if (config->registry.url)
-        return sink_open_registry(config, &self->sink, listener, err);
     return &self->sink;
+}
+
+struct sink *sink_kafka_open(const struct config *config, struct sink_listener listener,
+                             struct error *err)
+{
+    struct sink *sink = listener.exactly_once ? sink_transactions_open(config, listener, err)
+                                              : open_producer(config, listener, err);
+    return sink && config->registry.url ? sink_open_registry(config, sink, listener, err) : sink;
 }

@@ -40,7 +40,7 @@ static enum pull explain_end(struct slot_source *self, struct error *err)
     return PULL_FAILED;
 }
 
-/* A stream with nothing to say still answers each status message. */
+/* A stream with nothing to say still answers a status message that asks for a reply. */
 static enum pull check_silence(struct slot_source *self, struct error *err)
 {
     int64_t now_ms = clock_ms();
@@ -99,7 +99,8 @@ static bool write_record(struct source *source, struct db *db, const struct chec
 static bool send_status(struct slot_source *self)
 {
     self->status_ms = clock_ms();
-    bool silent = self->silent_since_ms && self->status_ms - self->silent_since_ms >= STATUS_MS / 2;
+    bool silent = self->silent_since_ms && self->status_ms - self->silent_since_ms >=
+                                               self->decoding.plan.stall_timeout_ms / 6;
     return stream_send_status(&self->stream, self->confirmed_lsn, g_get_real_time(), silent);
 }
 

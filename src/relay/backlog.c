@@ -11,7 +11,7 @@ char *backlog_condition(const struct outbox *outbox, const char *slot, enum back
     if (rows == BACKFILL_NONE)
         return g_strdup("false");
     const struct row_store *store = outbox->rows;
-    g_autofree char *is_parked = parked_has_row(slot, outbox->name, store->id);
+    g_autofree char *is_parked = parked_holds_row(slot, outbox);
     g_autofree char *is_waiting = waiting_condition(outbox);
     /* A row that is not due yet is listed, and the publisher then hands it to the timer. */
     return g_strdup_printf("(%s AND %s AND NOT %s AND (%s OR NOT %s))",

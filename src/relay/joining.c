@@ -187,7 +187,7 @@ static bool read_before(const struct session *session, struct db *db, struct bef
     g_autoptr(GHashTable) outdated = g_hash_table_new(NULL, NULL);
     if (!add_oids(before->served, db_query(db, err, recorded, state->name, "true")) ||
         !add_oids(before->missed, db_query(db, err, recorded, state->name, "false")) ||
-        !marks_take_outdated(db, state->name, session->config, outdated, err))
+        !marks_take_outdated(db, state->name, session->outboxes, outdated, err))
         return false;
     if (!session->outboxes->is_many)
         g_hash_table_add(before->served, GUINT_TO_POINTER(session->outboxes->items[0]->table->oid));

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "publish/source_catch_up.h"
 #include "relay/backlog.h"
+#include "relay/exactly_once.h"
 #include "relay/preflight.h"
 #include "relay/takeover.h"
 #include "relay/timer.h"
@@ -24,6 +25,7 @@ struct streaming {
     struct publisher *publisher;
     struct watchdog *watchdog;
     struct early_rows early_rows;
+    struct exactly_once exactly_once;
     int64_t reported_ms, reported;
 };
 
@@ -121,6 +123,10 @@ static bool open_streaming(struct streaming *streaming, struct error *err)
     plan.choose = streaming->early_rows.published ? is_unpublished : NULL;
     plan.tend = tend;
     plan.context = streaming;
+    enum exactly_once_use use =
+        streaming->job->recovering ? EXACTLY_ONCE_RECOVERY : EXACTLY_ONCE_RELAY;
+    if (!exactly_once_plan(&streaming->exactly_once, session, use, &plan, err))
+        return false;
     streaming->publisher = publisher_new(&plan, err);
     if (!streaming->publisher)
         return false;

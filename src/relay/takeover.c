@@ -10,11 +10,12 @@ enum {
 
 /* A stream decodes again from the oldest WAL that the slot holds, and after catching up that is far
  * back. Advancing the slot to where it already stands lets go of it, ten times as fast. But it
- * reads that WAL too, and a transaction that has been open since then keeps it from letting go. */
+ * reads that WAL too, and a transaction that has been open for most of it keeps it from letting go.
+ */
 static const char advance_slot[] =
     "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots WHERE slot_name = "
     "$1"
-    " AND age(pg_snapshot_xmin(pg_current_snapshot())::xid) < age(catalog_xmin)";
+    " AND age(pg_snapshot_xmin(pg_current_snapshot())::xid) < age(catalog_xmin) / 2";
 
 bool takeover_release_wal(struct session *session, struct error *err)
 {

@@ -238,8 +238,6 @@ bool init_run(const struct config *config, enum parts parts, bool adopt, struct 
         return false;
     if (!outbox)
         return true;
-    if (!session->outboxes && !session_load_outboxes(session, err))
-        return false;
     if (!set_up_slot(session, adopt, err))
         return false;
     if (session->outboxes->is_many)

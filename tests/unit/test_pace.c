@@ -8,8 +8,8 @@ static const struct position inside_a_transaction = {.done_lsn = 200, .commit_ls
 
 static int64_t delay(size_t events, struct position settled, size_t held_bytes, bool is_reading)
 {
-    return pace_delay_ms(pace_for(1, 1000), (struct span){.count = events}, settled, held_bytes,
-                         is_reading);
+    return pace_delay_ms(pace_for(1, 1000),
+                         (struct pace_turn){{.count = events}, settled, held_bytes, is_reading});
 }
 
 static void test_events_are_gathered_unless_that_holds_reading_up(void **state G_GNUC_UNUSED)
@@ -26,6 +26,21 @@ static void test_idle_position_is_recorded_rarely(void **state G_GNUC_UNUSED)
     assert_int_equal(delay(0, between_transactions, 1000, true), 3000);
     assert_int_equal(delay(0, inside_a_transaction, 0, true), 50);
     assert_int_equal(delay(0, between_transactions, 0, false), 0);
+}
+
+static int64_t idle_delay(int64_t wall_ms, int64_t quiet_ms, lsn_t new_bytes)
+{
+    struct span ready = {.position.done_lsn = between_transactions.done_lsn + new_bytes};
+    return pace_delay_ms(pace_for(1, 1000), (struct pace_turn){ready, between_transactions, 0, true,
+                                                               wall_ms, quiet_ms});
+}
+
+static void test_idle_relays_write_at_the_same_moments(void **state G_GNUC_UNUSED)
+{
+    assert_int_equal(idle_delay(18500, 0, 100), 2500);
+    assert_int_equal(idle_delay(20999, 0, 100), 3001);
+    assert_int_equal(idle_delay(18500, 60000, 100), 8500);
+    assert_int_equal(idle_delay(18500, 60000, 1 << 20), 2500);
 }
 
 static void test_many_tables_make_fewer_and_larger_checkpoints(void **state G_GNUC_UNUSED)
@@ -49,6 +64,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_events_are_gathered_unless_that_holds_reading_up),
         cmocka_unit_test(test_idle_position_is_recorded_rarely),
+        cmocka_unit_test(test_idle_relays_write_at_the_same_moments),
         cmocka_unit_test(test_many_tables_make_fewer_and_larger_checkpoints),
         cmocka_unit_test(test_failed_source_is_drained_briefly_unless_it_is_a_stop),
     };

@@ -1,18 +1,16 @@
 /* The outbox tables, their publication and their slot. */
 #include "base/text.h"
+#include "cleanup/cleanup.h"
 #include "config/cleanup.h"
 #include "db/migration.h"
 #include "ops/doctor/doctor.h"
 #include "outbox/names.h"
-#include "outbox/row_store.h"
 #include "parked/parked.h"
 #include "relay/admission.h"
 #include "relay/continuity.h"
 #include "relay/preflight.h"
 #include "relay/replay_slot.h"
 #include "relay/served.h"
-
-void doctor_check_outboxes(struct doctor *doctor, const struct outboxes *outboxes);
 
 /* Of a thousand tenants with the same fault, the first few say enough. */
 enum {
@@ -123,7 +121,7 @@ static bool may_clean(struct doctor *doctor, const struct outboxes *outboxes, st
     for (int row = 0; row < PQntuples(lacking); row++) {
         const struct outbox *outbox = outboxes_by_oid(outboxes, (Oid)db_number(lacking, row, 0));
         const char *role = db_text(lacking, row, 1);
-        if (outbox->after_publish != AFTER_MARK || !(outbox->rows->time || outbox->rows->sent_at))
+        if (!cleanup_deletes_from(outbox))
             continue;
         error_set(err, ERROR_OPERATOR, "clean-up will fail, as role %s lacks DELETE on %s", role,
                   outbox->name);
@@ -262,8 +260,8 @@ static void check_slot(struct relay_check *check)
         findings_judge(doctor->findings, "replay-slot",
                        replay_slot_check(doctor->db, doctor->config, &check->names, &err), &err,
                        "it holds no more WAL than replay.max_wal");
-    for (size_t i = 0; check->may_read_rows && i < check->outboxes->count; i++)
-        doctor_check_left_behind(doctor, check->outboxes->items[i], check->names.slot);
+    if (check->may_read_rows)
+        doctor_find_left_behind(doctor, check->outboxes, check->names.slot);
 }
 
 static void check_failover(struct relay_check *check)
@@ -274,8 +272,8 @@ static void check_failover(struct relay_check *check)
 static void check_contents(struct relay_check *check)
 {
     struct doctor *doctor = check->doctor;
-    for (size_t i = 0; check->may_read_rows && i < check->outboxes->count; i++)
-        doctor_gather_topics(doctor, check->outboxes->items[i]);
+    if (check->may_read_rows)
+        doctor_sample_topics(doctor, check->outboxes);
     if (!check->state.recorded)
         return;
     struct error err;
