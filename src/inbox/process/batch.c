@@ -190,6 +190,20 @@ static void forget_fates(struct batch *batch)
     }
 }
 
+/* A setting that was reset and then set locally counts as set for the session once the transaction
+ * has committed, and would no longer follow the server's configuration. The reset goes in the
+ * commit's message, so that a pooler sends it to the same session. The two settings that the pooler
+ * keeps for this client are then put back. */
+static bool commit_and_reset(struct db *db, struct error *err)
+{
+    g_autofree char *name = sql_literal(PQparameterStatus(db->conn, "application_name"));
+    g_autofree char *sql = g_strdup_printf(
+        "SET LOCAL search_path TO DEFAULT; COMMIT; RESET ALL; SET client_encoding = 'UTF8';"
+        " SELECT pg_catalog.set_config('application_name', %s, false)",
+        name);
+    return db_exec(db, err, sql);
+}
+
 /* How far a transaction got. */
 enum progress {
     FAILED_TO_BEGIN,
@@ -219,7 +233,7 @@ static enum progress run_transaction(struct batch *batch, struct error *err)
         return FAILED_IN_HANDLERS;
     if (!settle_record(db, batch->tables, &batch->job, 1, err))
         return FAILED_IN_OWN_STATEMENT;
-    return db_commit(db, err) ? COMMITTED : FAILED_IN_HANDLERS;
+    return commit_and_reset(db, err) ? COMMITTED : FAILED_IN_HANDLERS;
 }
 
 static bool is_serialization_failure(enum progress progress, const struct error *err)

@@ -36,7 +36,7 @@ static void check_function(struct doctor *doctor, const struct inbox *inbox,
         findings_add(doctor->findings, FINDING_FAILURE, "handler", &err);
 }
 
-static void check_dead(struct doctor *doctor)
+static void check_dead(struct doctor *doctor, const struct inbox *inbox G_GNUC_UNUSED)
 {
     struct inbox_status status;
     struct error err;
@@ -161,14 +161,17 @@ static bool check_grants(struct doctor *doctor, const struct inbox *inbox)
     for (const char *const *table = inbox_state_tables; *table; table++)
         g_ptr_array_add(tables, (char *)*table);
     g_ptr_array_add(tables, NULL);
-    return doctor_check_grants(doctor, (const char *const *)tables->pdata);
+    if (!doctor_check_grants(doctor, (const char *const *)tables->pdata))
+        return false;
+    return doctor_check_function_grants(doctor, "^inbox_");
 }
 
 void doctor_check_inbox(struct doctor *doctor)
 {
-    if (!doctor_may_enter(doctor, doctor->config->inbox.table))
-        return;
     struct error err;
+    g_autofree char *name = inbox_resolve_name(doctor->db, doctor->config, &err);
+    if (name && !doctor_may_enter(doctor, name))
+        return;
     GUARD(inbox_free) struct inbox *inbox = inbox_load(doctor->db, doctor->config, &err);
     if (!inbox) {
         findings_add(doctor->findings, FINDING_FAILURE, "inbox", &err);
@@ -180,10 +183,8 @@ void doctor_check_inbox(struct doctor *doctor)
         if (handler_traits(handlers->pdata[i])->calls_function)
             check_function(doctor, inbox, handlers->pdata[i]);
     }
-    if (granted && doctor_is_connected(doctor))
-        check_dead(doctor);
     void (*const checks[])(struct doctor *, const struct inbox *) = {
-        check_faults, check_skipped, check_handlers, check_other_relays};
+        check_dead, check_faults, check_skipped, check_handlers, check_other_relays};
     for (size_t i = 0; granted && i < G_N_ELEMENTS(checks) && doctor_is_connected(doctor); i++) {
         checks[i](doctor, inbox);
         db_rollback(doctor->db);
