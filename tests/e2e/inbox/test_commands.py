@@ -105,8 +105,8 @@ def test_reprocess_takes_only_what_its_filters_name(processor, db):
     ("arguments", "cause"),
     [
         ("dead", "list, show, retry or discard"),
-        ("dead retry", "ID... or --all"),
-        ("dead discard some --all", "ID... or --all"),
+        ("dead retry", "ID..., filters or --all"),
+        ("dead discard some --all", "ID..., filters or --all"),
         ("reprocess", "--since TIME"),
         ("inbox --only both", "consume or process"),
         ("inbox --until now", "--until takes idle"),

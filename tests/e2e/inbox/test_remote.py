@@ -162,3 +162,17 @@ def test_a_receiver_that_is_down_is_probed_and_then_gets_the_backlog(processor, 
     assert "4242" not in process.log
     replies = db.column("SELECT DISTINCT reply FROM walpost.inbox_attempt")
     assert replies == ["closed for card 4242"]
+
+
+@pytest.mark.slow
+def test_an_idle_processor_keeps_one_connection_and_goes_on_from_there(processor, db, web):
+    connections = """SELECT count(*) FROM pg_stat_activity
+                     WHERE datname = current_database() AND application_name ~ '^walpost'"""
+    start_processor(processor)
+    for count in [1, 2]:
+        wait_until(lambda: db.value(connections) == 1, timeout=2 * TIMEOUT_S)
+        add_numbered(db, 1)
+        add_numbered(db, 1, key="'a'", type="'Sql'")
+        wait_until_processed(db)
+        assert (len(web.requests), len(seen(db))) == (count, count)
+        assert db.value(connections) >= 3
