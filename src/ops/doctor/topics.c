@@ -5,7 +5,6 @@
 #include "kafka/topic.h"
 #include "ops/broker.h"
 #include "ops/doctor/doctor.h"
-#include "outbox/names.h"
 
 #include <inttypes.h>
 
@@ -246,16 +245,10 @@ void doctor_check_topics(struct doctor *doctor, const struct broker *broker)
                     settings);
     for (guint i = 0; i < names->len; i++)
         check_written(&check, broker_topic(broker, names->pdata[i]), &settings[i]);
-    struct error reported;
-    GUARD(db_close)
-    struct db *db = doctor->config->relay.delivery == DELIVERY_EXACTLY_ONCE
-                        ? db_open(doctor->config, DB_POOLED, &reported)
-                        : NULL;
-    if (db) {
-        struct names relay = names_resolve(doctor->config, db->database);
-        g_autofree char *name = position_topic_name(doctor->config, relay.slot, "");
+    if (doctor->config->relay.delivery == DELIVERY_EXACTLY_ONCE && *doctor->slot) {
+        g_autofree char *name = position_topic_name(doctor->config, doctor->slot, "");
         check_position_topic(&check, name);
-        check_transactions(doctor, relay.slot);
+        check_transactions(doctor, doctor->slot);
     }
     for (char **name = doctor->config->inbox.topics; *name; name++) {
         if (**name != '^') /* a pattern may well match nothing yet */

@@ -241,7 +241,7 @@ def test_due_row_is_published_once_across_a_kill(relay, db, kafka, topic):
     relay.configure(outbox={"due_column": "due_at"}).run("init")
     db.sql(
         """INSERT INTO outbox (destination, type, payload, due_at)
-           SELECT %s, 'T', '{}', now() + '1s' FROM generate_series(1, 10)""",
+           SELECT %s, 'T', '{}', now() + '2s' FROM generate_series(1, 10)""",
         [topic],
     )
     unblock = block_marks(db)

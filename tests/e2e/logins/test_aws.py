@@ -82,6 +82,7 @@ def test_credentials_and_region_come_from_the_shared_files(client, rds, tmp_path
     )
     client.configure(postgres={"aws_region": None})
     client.run("status", env={"AWS_PROFILE": "shop"}, expect=1)
+    (tmp_path / "credentials").unlink()  # botocore cannot read a BOM
     assert is_signed_by(rds, *KEYS[:2])
 
 
