@@ -3,6 +3,8 @@
 import threading
 import time
 
+import pytest
+
 from support.inbox import add_numbered, process_all, seen, start_processor
 from support.net import Proxy
 from support.receivers import reply
