@@ -10,10 +10,10 @@ from support.walpost import BINARY, RELEASE_BINARY
 
 @pytest.fixture
 def run_chaos(plugin, servers, make_walpost):
-    def run(faults, burst, binary):
+    def run(faults, burst, binary, **relay):
         db = servers.postgres.create_database()
         traffic = Traffic(db, servers.kafka.create_topic(partitions=6), servers.seed)
-        walpost = make_walpost(binary=binary, **servers.addresses(db))
+        walpost = make_walpost(binary=binary, relay=relay).configure(servers.addresses(db))
         walpost.run("init")
 
         chaos = servers.chaos(lambda: walpost.start("relay"), traffic)
@@ -27,6 +27,7 @@ def run_chaos(plugin, servers, make_walpost):
         verdict = servers.audit(traffic)
         assert verdict.committed >= faults * burst
         assert verdict.parked > 0
+        return verdict
 
     return run
 
@@ -44,3 +45,15 @@ def test_each_fault_on_the_newest_librdkafka(run_chaos, tmp_path):
 @pytest.mark.timeout(3600)
 def test_hundreds_of_faults_over_millions_of_events(run_chaos):
     run_chaos(faults=250, burst=10_000, binary=RELEASE_BINARY)
+
+
+@pytest.mark.parametrize(
+    ("faults", "burst", "binary"),
+    [
+        pytest.param(len(SHARES) + 2, 2000, BINARY, id="each fault"),
+        pytest.param(250, 2000, RELEASE_BINARY, id="hundreds_of_faults", marks=pytest.mark.slow),
+    ],
+)
+@pytest.mark.timeout(3600)
+def test_exactly_once_repeats_nothing(run_chaos, faults, burst, binary):
+    assert run_chaos(faults, burst, binary, delivery="exactly_once").repeated == 0
