@@ -71,6 +71,28 @@ static bool check_times(struct db *db, const struct outbox *outbox, GArray *find
     return true;
 }
 
+/* Where rows are marked, one that stays pending gives such an update away. Here nothing does. */
+static bool check_updates(struct db *db, const struct outbox *outbox, GArray *findings,
+                          struct error *err)
+{
+    if (!outbox->filter || outbox->after_publish != AFTER_KEEP)
+        return true;
+    g_autoptr(PGresult) updated =
+        db_query(db, err,
+                 "SELECT FROM (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1))"
+                 " tree (relid) WHERE pg_stat_get_tuples_updated(relid) > 0",
+                 outbox->name);
+    if (!updated || PQntuples(updated) == 0)
+        return updated != NULL;
+    struct error *what = outbox_findings_add(findings, OUTBOX_WARNING, outbox);
+    error_set(what, ERROR_CONFIG,
+              "rows of %s get updated, and a row that only comes to match outbox.where by an "
+              "UPDATE is not published",
+              outbox->name);
+    error_hint(what, "`walpost verify` lists such rows as missing");
+    return true;
+}
+
 /* A table that is too large, locked or closed to this role goes unchecked, which `*why` tells. */
 static bool run_check(struct db *db, const struct outbox *outbox, row_check *check,
                       GArray *findings, struct error *why, struct error *err)
@@ -88,7 +110,8 @@ static bool run_check(struct db *db, const struct outbox *outbox, row_check *che
 
 bool check_rows(struct db *db, const struct outboxes *outboxes, GArray *findings, struct error *err)
 {
-    static row_check *const checks[] = {check_statuses, check_repeated_ids, check_times};
+    static row_check *const checks[] = {check_statuses, check_repeated_ids, check_times,
+                                        check_updates};
     int64_t usual_timeout_ms = db->timeout_ms;
     int64_t end_ms = clock_ms() + ALL_TABLES_MS;
     struct error why = {0};
