@@ -137,6 +137,40 @@ static void test_no_cut_document_passes(void **state G_GNUC_UNUSED)
     }
 }
 
+static void test_values_are_found_in_place(void **state G_GNUC_UNUSED)
+{
+    struct error err;
+    struct slice root;
+    assert_true(json_read(slice_of(" {\"a\" : [ 1 ,\"]\\\"\", {}], \"b\":0, \"\\u0062\":true}\n"),
+                          &root, &err));
+    assert_true(slice_is(json_get(root, "b"), "true"));
+    struct slice array = json_get(root, "a");
+    assert_true(slice_is(json_get(array, "0"), "1"));
+    assert_true(slice_is(json_get(array, "1"), "\"]\\\"\""));
+    assert_true(slice_is(json_get(array, "2"), "{}"));
+    assert_null(json_get(array, "3").data);
+    assert_null(json_get(array, "a").data);
+    assert_null(json_get(json_get(root, "b"), "0").data);
+    assert_null(json_get(json_get(root, "c"), "d").data);
+}
+
+static void test_the_writer_places_commas_and_escapes(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(GString) out = g_string_new(NULL);
+    json_open(out, NULL, '{');
+    json_put_text(out, "a\"", "ends with [");
+    json_open(out, "b", '[');
+    json_put_number(out, NULL, INT64_MIN);
+    json_put_decimal(out, NULL, 0.5, 2);
+    json_put_text(out, NULL, NULL);
+    json_close(out, ']');
+    json_put_name(out, slice_of("c"));
+    json_put_bool(out, NULL, true);
+    json_close(out, '}');
+    assert_string_equal(
+        out->str, "{\"a\\\"\":\"ends with [\",\"b\":[-9223372036854775808,0.50,null],\"c\":true}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -146,6 +180,8 @@ int main(void)
         cmocka_unit_test(test_escapes_and_surrogates_are_read),
         cmocka_unit_test(test_any_document_is_read_back_whole),
         cmocka_unit_test(test_no_cut_document_passes),
+        cmocka_unit_test(test_values_are_found_in_place),
+        cmocka_unit_test(test_the_writer_places_commas_and_escapes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
 #include "outbox/names.h"
+#include "outbox/patterns.h"
 #include "samples.h"
 
 static void test_names_follow_the_database(void **state G_GNUC_UNUSED)
@@ -34,11 +35,28 @@ static void test_long_names_stay_legal_and_apart(void **state G_GNUC_UNUSED)
     }
 }
 
+static void test_a_list_of_tables_is_read_as_sql_reads_names(void **state G_GNUC_UNUSED)
+{
+    struct error err;
+    g_autoptr(GPtrArray) list = patterns_parse("Outbox ,\n Tenant_* . \"A,\"\"b?\",", &err);
+    assert_int_equal(list->len, 2);
+    const struct pattern *plain = list->pdata[0];
+    assert_false(plain->is_glob);
+    assert_true(pattern_matches(plain, "public", "outbox"));
+    assert_true(pattern_matches(list->pdata[1], "tenant_7", "A,\"bé"));
+    assert_false(pattern_matches(list->pdata[1], "tenant7", "A,\"bc"));
+
+    const char *wrong[] = {",", "a.b.c", "a b", "a.", "\"a", "\"\"", "a-b"};
+    for (size_t i = 0; i < G_N_ELEMENTS(wrong); i++)
+        assert_null(patterns_parse(wrong[i], &err));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_names_follow_the_database),
         cmocka_unit_test(test_configured_names_win),
+        cmocka_unit_test(test_a_list_of_tables_is_read_as_sql_reads_names),
         cmocka_unit_test(test_long_names_stay_legal_and_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

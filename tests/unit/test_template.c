@@ -20,6 +20,9 @@ static void test_only_names_in_braces_are_fields(void **state G_GNUC_UNUSED)
         {"{\"a\": {b}, \"c\": {}}", "{\"a\": <b>, \"c\": {}}"},
         {"p {color:red} { a} {{a}}", "p {color:red} { a} {<a>}"},
         {"{a\n} } {open", "{a\n} } {open"},
+        {"at {a.time|09:00}; {b|x;y}", "at <a.time|09:00>; <b|x;y>"},
+        {"{a|{b|{c}}}} {a|{b} {a|x{b}}", "<a|{b|{c}}>} {a|<b> {a|x<b>}"},
+        {"{regex(a, 'x{2}:|')} {a.'b:c'} {it's}", "<regex(a, 'x{2}:|')> <a.'b:c'> <it's>"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autofree char *text = marked(cases[i][0], '<', '>');

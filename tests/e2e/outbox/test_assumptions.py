@@ -5,8 +5,8 @@ import pytest
 from support.doctor import Doctor
 from support.events import OUTBOX_TABLE, insert_event, outbox_table_in, pending_count
 
-TENANTS = """CREATE TABLE outbox (tenant text, id int, payload text, is_published bool DEFAULT false,
-                                  PRIMARY KEY (tenant, id))"""
+TENANTS = """CREATE TABLE outbox (tenant text, id int, payload text,
+                                  is_published bool DEFAULT false, PRIMARY KEY (tenant, id))"""
 TWO_TENANTS = "INSERT INTO outbox VALUES ('a/b%2F', 1, 'first'), ('other', 1, 'second')"
 
 

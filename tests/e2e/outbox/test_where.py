@@ -22,7 +22,8 @@ def test_other_rows_are_not_published_marked_cleaned_or_missed(relay_rows, route
     records = relay_rows(
         TABLE,
         """INSERT INTO outbox VALUES (1, 'kafka', 'PENDING'), (2, 'mail', 'PENDING'),
-           (3, 'kafka', 'RETRY'), (4, 'kafka', 'DRAFT'), (5, NULL, 'PENDING'), (6, 'mail', 'SENT')""",
+           (3, 'kafka', 'RETRY'), (4, 'kafka', 'DRAFT'), (5, NULL, 'PENDING'),
+           (6, 'mail', 'SENT')""",
         **STATUSES,
     )
 
