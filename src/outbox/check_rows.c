@@ -15,8 +15,6 @@ typedef bool row_check(struct db *db, const struct outbox *outbox, GArray *findi
 static bool check_statuses(struct db *db, const struct outbox *outbox, GArray *findings,
                            struct error *err)
 {
-    if (outbox->layout.status < 0)
-        return true;
     g_autofree char *status = row_store_column_text(outbox, outbox->layout.status);
     g_autofree char *sql = g_strdup_printf(
         "SELECT string_agg(format('%%s (%%s)', coalesce(left(status, 40), 'NULL'), count), ', '"
@@ -51,9 +49,6 @@ static bool check_times(struct db *db, const struct outbox *outbox, GArray *find
                         struct error *err)
 {
     const struct row_store *rows = outbox->rows;
-    if (!rows->time || outbox_column(outbox, outbox->layout.time)->type == TYPE_TIMESTAMPTZ ||
-        outbox->layout.time == outbox->layout.due)
-        return true;
     g_autofree char *sql =
         g_strdup_printf("SELECT date_trunc('second', max(%1$s)) FROM %2$s o WHERE isfinite(%1$s)"
                         " HAVING max(%1$s) NOT BETWEEN '1971-01-01Z' AND now() + interval '20 min'",
@@ -75,8 +70,6 @@ static bool check_times(struct db *db, const struct outbox *outbox, GArray *find
 static bool check_updates(struct db *db, const struct outbox *outbox, GArray *findings,
                           struct error *err)
 {
-    if (!outbox->filter || outbox->after_publish != AFTER_KEEP)
-        return true;
     g_autoptr(PGresult) updated =
         db_query(db, err,
                  "SELECT FROM (SELECT $1::regclass UNION SELECT relid FROM pg_partition_tree($1))"
@@ -108,10 +101,39 @@ static bool run_check(struct db *db, const struct outbox *outbox, row_check *che
     return true;
 }
 
+static bool may_have_unlisted_status(const struct outbox *outbox)
+{
+    if (outbox->layout.status < 0)
+        return false;
+    const struct column *status = outbox_column(outbox, outbox->layout.status);
+    return status->type != TYPE_BOOL || !status->not_null || !outbox->pending_values->pdata[0];
+}
+
+/* The table that `init` makes needs none of the checks. */
+static bool check_table(struct db *db, const struct outbox *outbox, GArray *findings,
+                        struct error *why, struct error *err)
+{
+    const struct layout *layout = &outbox->layout;
+    const struct {
+        bool applies;
+        row_check *check;
+    } checks[] = {
+        {may_have_unlisted_status(outbox), check_statuses},
+        {!outbox->rows->id_is_unique, check_repeated_ids},
+        {outbox->rows->time && layout->time != layout->due &&
+             outbox_column(outbox, layout->time)->type != TYPE_TIMESTAMPTZ,
+         check_times},
+        {outbox->filter && outbox->after_publish == AFTER_KEEP, check_updates},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(checks); i++) {
+        if (checks[i].applies && !run_check(db, outbox, checks[i].check, findings, why, err))
+            return false;
+    }
+    return true;
+}
+
 bool check_rows(struct db *db, const struct outboxes *outboxes, GArray *findings, struct error *err)
 {
-    static row_check *const checks[] = {check_statuses, check_repeated_ids, check_times,
-                                        check_updates};
     int64_t usual_timeout_ms = db->timeout_ms;
     int64_t end_ms = clock_ms() + ALL_TABLES_MS;
     struct error why = {0};
@@ -124,11 +146,12 @@ bool check_rows(struct db *db, const struct outboxes *outboxes, GArray *findings
                       outboxes->count);
             break;
         }
-        for (size_t n = 0; ok && n < G_N_ELEMENTS(checks); n++)
-            ok = run_check(db, outboxes->items[i], checks[n], findings, &why, err);
+        ok = check_table(db, outboxes->items[i], findings, &why, err);
     }
     db->timeout_ms = usual_timeout_ms;
-    if (*why.text)
+    if (*why.text) {
+        error_hint(&why, "an index on the status or the time makes these checks quick");
         *outbox_findings_add(findings, OUTBOX_WARNING, NULL) = why;
+    }
     return ok;
 }

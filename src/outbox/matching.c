@@ -5,9 +5,13 @@
 #include "outbox/names.h"
 
 /* $4 is the role that ran `init`. Where that is not on record, it is the owner of walpost's own
- * tables, and before there are any, the present role. */
+ * tables, and before there are any, the present role. The schema is looked up and not joined,
+ * because the planner expects a pattern to match one row and would compare every pair. */
 static const char list_candidates[] =
-    "SELECT format('%I.%I', n.nspname, c.relname), c.oid, CASE WHEN c.relowner <> ALL ("
+    "WITH c AS MATERIALIZED (SELECT oid, relname, relowner,"
+    "  (SELECT nspname FROM pg_namespace n WHERE n.oid = relnamespace) FROM pg_class"
+    "  WHERE relkind IN ('r', 'p') AND NOT relispartition AND relname LIKE $2)"
+    " SELECT format('%I.%I', nspname, relname), c.oid, CASE WHEN c.relowner <> ALL ("
     "  CASE WHEN cardinality($3::name[]) > 0"
     "  THEN ARRAY(SELECT oid FROM pg_roles WHERE rolname = ANY ($3))"
     "  ELSE ARRAY[(SELECT datdba FROM pg_database WHERE datname = current_database()), coalesce("
@@ -16,10 +20,8 @@ static const char list_candidates[] =
     "    (SELECT oid FROM pg_namespace WHERE nspname = 'walpost')),"
     "   (SELECT oid FROM pg_roles WHERE rolname = current_user))] END)"
     "  THEN pg_get_userbyid(c.relowner) END"
-    " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
-    " WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition"
-    " AND n.nspname !~ '^(pg_|information_schema$|walpost$)'"
-    " AND n.nspname LIKE $1 AND c.relname LIKE $2 ORDER BY n.nspname, c.relname";
+    " FROM c WHERE nspname LIKE $1 AND nspname !~ '^(pg_|information_schema$|walpost$)'"
+    " ORDER BY nspname, relname";
 
 /* $1 is the schema or NULL, $2 the table's name, $3 the table that the relay has recorded, and $4
  * the application's search_path. */
