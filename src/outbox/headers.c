@@ -14,7 +14,7 @@ struct headers {
     const struct outbox *outbox;
     bool needs_text;
     GArray *sources;
-    bool has_object;
+
     struct source object; /* outbox.headers_column */
     GArray *gathered;     /* of struct header */
 };
@@ -88,14 +88,14 @@ struct headers *headers_new(const struct outbox *outbox, struct error *err)
         .outbox = outbox,
         .needs_text = format_get(outbox->config->relay.format)->needs_text_headers,
         .sources = g_array_new(FALSE, TRUE, sizeof(struct source)),
-        .has_object = config->headers_column != NULL,
+
         .gathered = g_array_new(FALSE, FALSE, sizeof(struct header)),
     };
     g_array_set_clear_func(self->sources, source_clear);
     if (!add_sources(self, config->headers, err))
         return NULL;
-    if (self->has_object && !open_source(&self->object, outbox->table, config->headers_column,
-                                         "outbox.headers_column", err))
+    if (config->headers_column && !open_source(&self->object, outbox->table, config->headers_column,
+                                               "outbox.headers_column", err))
         return NULL;
     return g_steal_pointer(&self);
 }
@@ -150,7 +150,8 @@ static bool add_members(struct headers *self, const struct row_view *view, struc
 bool headers_gather(struct headers *self, const struct row_view *view, struct event *event,
                     struct error *err)
 {
-    if (self->sources->len == 0 && !self->has_object)
+    bool has_object = self->outbox->config->outbox.headers_column != NULL;
+    if (self->sources->len == 0 && !has_object)
         return true;
     g_array_set_size(self->gathered, 0);
     for (guint i = 0; i < self->sources->len; i++) {
@@ -165,7 +166,7 @@ bool headers_gather(struct headers *self, const struct row_view *view, struct ev
             return FAIL(err, ERROR_BAD_EVENT, "header \"%s\" is not UTF-8 text", source->name);
         g_array_append_val(self->gathered, header);
     }
-    if (self->has_object && !add_members(self, view, event, err))
+    if (has_object && !add_members(self, view, event, err))
         return false;
     event->headers = (struct header *)(void *)self->gathered->data;
     event->header_count = self->gathered->len;

@@ -169,8 +169,10 @@ bool row_template_render(const struct row_template *self, const struct row_view 
     }
     char *at = arena_alloc(view->arena, size + 1);
     *out = (struct slice){at, size};
-    for (guint i = 0; i < count; i++)
-        at = mempcpy(at, pieces[i].data, pieces[i].size);
+    for (guint i = 0; i < count; i++) {
+        if (pieces[i].data)
+            at = mempcpy(at, pieces[i].data, pieces[i].size);
+    }
     *at = '\0';
     return true;
 }

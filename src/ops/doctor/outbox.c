@@ -31,8 +31,7 @@ static void report_findings(struct doctor *doctor, const GArray *findings, enum 
 void doctor_check_outboxes(struct doctor *doctor, const struct outboxes *outboxes)
 {
     struct error err;
-    g_autoptr(GArray) findings =
-        outboxes_check(doctor->db, outboxes, OUTBOX_CHECK_ROLE | OUTBOX_CHECK_ROWS, &err);
+    g_autoptr(GArray) findings = outboxes_check(doctor->db, outboxes, OUTBOX_CHECK_ROWS, &err);
     if (!findings) {
         findings_add(doctor->findings, FINDING_FAILURE, "outbox", &err);
         return;
