@@ -1,6 +1,5 @@
 #include "outbox/check.h"
 
-#include "base/log.h"
 #include "base/text.h"
 #include "db/sql.h"
 #include "outbox/check_rows.h"
@@ -235,26 +234,6 @@ GArray *outboxes_check(struct db *db, const struct outboxes *outboxes, unsigned 
     if ((checks & OUTBOX_CHECK_ROWS) && !check_rows(db, outboxes, findings, err))
         return NULL;
     return g_steal_pointer(&findings);
-}
-
-bool outboxes_require(struct db *db, const struct outboxes *outboxes, unsigned checks,
-                      struct error *err)
-{
-    g_autoptr(GArray) findings = outboxes_check(db, outboxes, checks, err);
-    if (!findings)
-        return false;
-    for (guint i = 0; i < findings->len; i++) {
-        const struct outbox_finding *finding = &g_array_index(findings, struct outbox_finding, i);
-        bool is_broken = finding->severity == OUTBOX_BROKEN;
-        if (is_broken && !outboxes->is_many) {
-            *err = finding->what;
-            return false;
-        }
-        log_write(is_broken ? LOG_ERROR : LOG_WARNING,
-                  *finding->what.hint ? "%s (hint: %s)" : "%s%s", finding->what.text,
-                  finding->what.hint);
-    }
-    return true;
 }
 
 bool outboxes_require_visible(struct db *db, const struct outboxes *outboxes, struct error *err)

@@ -28,11 +28,6 @@ enum outbox_checks {
 GArray *outboxes_check(struct db *db, const struct outboxes *outboxes, unsigned checks,
                        struct error *err);
 
-/* Runs that check and logs its findings as warnings, except that it fails with the first that is
- * OUTBOX_BROKEN. Of many tables, one that is broken is logged as an error and stops nothing. */
-MUST_CHECK bool outboxes_require(struct db *db, const struct outboxes *outboxes, unsigned checks,
-                                 struct error *err);
-
 /* For commands that read rows: fails with ERROR_OPERATOR where row-level security may hide some
  * from this connection's role. */
 MUST_CHECK bool outboxes_require_visible(struct db *db, const struct outboxes *outboxes,
