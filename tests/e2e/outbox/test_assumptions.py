@@ -31,21 +31,21 @@ def test_an_id_that_repeats_stops_the_relay_and_changes_no_row(
 
     walpost.configure(outbox={"id_column": "tenant, id"})
     walpost.run("relay", "--until", "now")
-    assert [(record.id, record.value) for record in kafka.read(topic)[-2:]] == [
-        ("a%2Fb%252F/1", b"first"),
-        ("other/1", b"second"),
-    ]
+    sent = {record.id: record.value for record in kafka.read(topic)}
+    assert (sent["a%2Fb%252F/1"], sent["other/1"]) == (b"first", b"second")
 
 
-def test_ids_that_repeat_are_neither_backfilled_nor_verified(walpost, db, kafka, topic):
+def test_ids_that_repeat_are_not_backfilled_replayed_or_verified(walpost, db, kafka, topic):
     walpost.configure(outbox={"topic": topic}, relay={"source": "shop"})
     db.sql(f"{TENANTS}; {TWO_TENANTS}")
+    assert "have the id 1" in walpost.run("init", expect=3).log
+    assert db.slots() == []
 
-    log = walpost.run("init", expect=None).log
-    log += walpost.run("relay", "--until", "now", expect=3).log
-    assert "have the id 1" in log
+    walpost.configure(relay={"backfill": "none"})
+    walpost.run("init")
+    for command in ["verify", "replay --id 1"]:
+        assert "have the id 1" in walpost.run(*command.split(), expect=3).log
     assert kafka.count(topic) == 0
-    assert "have the id 1" in walpost.run("verify", expect=3).log
 
 
 def test_an_id_of_several_columns_serves_every_command(

@@ -25,7 +25,7 @@ def test_a_sent_time_alone_says_what_is_pending(walpost, db, kafka, topic, optio
     walpost.run("init")
     db.sql("INSERT INTO outbox VALUES (3, 'new', NULL, now())")
     status = json.loads(walpost.run("status", "--json", expect=None).stdout)
-    assert status["relay"]["pending_rows"] == 2
+    assert status["relay"]["pending"] == 2
     walpost.run("relay", "--until", "now")
 
     assert [record.id for record in kafka.read(topic)] == ["2", "3"]
