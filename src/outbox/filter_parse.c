@@ -232,7 +232,9 @@ static bool take_list(struct parser *parser, struct filter *node)
         if (!take_constant(parser, node))
             return false;
     } while (take(parser, ","));
-    return take(parser, ")") || expected(parser, ", or )");
+    if (!take(parser, ")"))
+        return expected(parser, ", or )");
+    return true;
 }
 
 static bool take_between(struct parser *parser, struct filter *node)

@@ -14,8 +14,7 @@ void outbox_free(struct outbox *outbox)
     g_free(outbox->zone_name);
     g_clear_pointer(&outbox->zone, g_time_zone_unref);
     g_clear_pointer(&outbox->pending_values, g_ptr_array_unref);
-    g_free(outbox->is_pending);
-    g_free(outbox->is_sent);
+    g_clear_pointer(&outbox->marked_values, g_ptr_array_unref);
     g_free(outbox);
 }
 
@@ -47,10 +46,13 @@ struct slice outbox_row_id(const struct outbox *outbox, const struct slice *row,
     return (struct slice){id, (size_t)(at - id)};
 }
 
-static bool has_pending_status(const struct outbox *outbox, const struct slice *row)
+static bool has_marked_status(const struct outbox *outbox, struct slice status)
 {
-    for (guint i = 0; i < outbox->pending_values->len; i++) {
-        if (slice_is(row[outbox->layout.status], outbox->pending_values->pdata[i]))
+    bool is_padded = outbox_column(outbox, outbox->layout.status)->type == TYPE_BPCHAR;
+    while (is_padded && status.size > 0 && status.data[status.size - 1] == ' ')
+        status.size--;
+    for (guint i = 0; i < outbox->marked_values->len; i++) {
+        if (slice_is(status, outbox->marked_values->pdata[i]))
             return true;
     }
     return false;
@@ -62,7 +64,7 @@ static bool was_moved_by_mark(const struct outbox *outbox, const struct slice *r
     const struct layout *layout = &outbox->layout;
     if (!outbox_marks_move_rows(outbox))
         return false;
-    return layout->status >= 0 ? !has_pending_status(outbox, row)
+    return layout->status >= 0 ? has_marked_status(outbox, row[layout->status])
                                : row[layout->sent_at].data != NULL;
 }
 
@@ -80,16 +82,4 @@ bool outbox_row_due(const struct outbox *outbox, const struct slice *row, int64_
     *due_us = INT64_MAX;
     struct slice due = row[outbox->layout.due];
     return slice_is(due, "infinity") || time_format_read(&outbox->due_format, due, due_us);
-}
-
-bool outbox_settle_sent(struct db *db, const struct outbox *outbox, const GString *ids,
-                        struct error *err)
-{
-    return row_store_mark(db, outbox, MARK_SENT, ids->str, err);
-}
-
-bool outbox_settle_failed(struct db *db, const struct outbox *outbox, const GString *ids,
-                          struct error *err)
-{
-    return row_store_mark(db, outbox, MARK_FAILED, ids->str, err);
 }

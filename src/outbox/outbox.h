@@ -15,7 +15,8 @@ struct outbox {
     char *source;
 
     enum after_publish after_publish; /* never AFTER_AUTO */
-    struct row_store *rows;           /* see outbox/row_store.h */
+    struct row_store
+        *rows; /* see outbox/row_store.h; NULL where there is no table to read or mark */
 
     struct table *table;
     /* For each column, whether a row that was logged without it would give a wrong event. */
@@ -24,13 +25,11 @@ struct outbox {
     /* The rest is for src/outbox and the formats. */
     struct layout layout;
     struct time_format time_format, due_format;
-    char *zone_name;           /* of its `timestamp` columns */
-    GTimeZone *zone;           /* NULL for UTC */
-    GPtrArray *pending_values; /* of the status column, as PostgreSQL prints them; NULL is NULL */
+    char *zone_name; /* of its `timestamp` columns */
+    GTimeZone *zone; /* NULL for UTC */
+    /* Values of the status column, as PostgreSQL prints them. A NULL pointer stands for NULL. */
+    GPtrArray *pending_values, *marked_values;
     struct filter *filter;
-
-    int status;
-    char *is_pending, *is_sent, *select_list;
 };
 
 void outbox_free(struct outbox *outbox);
@@ -65,10 +64,3 @@ bool outbox_row_is_event(const struct outbox *outbox, const struct slice *row);
 
 /* Whether the row has a due time, which may be in the past. */
 bool outbox_row_due(const struct outbox *outbox, const struct slice *row, int64_t *due_us);
-
-/* These three go away once their callers use outboxes.h and row_store.h. */
-struct outbox *outbox_load(struct db *db, const struct config *config, struct error *err);
-MUST_CHECK bool outbox_settle_sent(struct db *db, const struct outbox *outbox, const GString *ids,
-                                   struct error *err);
-MUST_CHECK bool outbox_settle_failed(struct db *db, const struct outbox *outbox, const GString *ids,
-                                     struct error *err);

@@ -231,12 +231,3 @@ char **outboxes_named(struct db *db, const struct config *config, struct error *
     }
     return names;
 }
-
-struct outbox *outbox_load(struct db *db, const struct config *config, struct error *err)
-{
-    GUARD(outboxes_free) struct outboxes *outboxes = outboxes_load(db, config, err);
-    if (!outboxes || !outboxes_pick(outboxes, "outbox.table", NULL, err))
-        return NULL;
-    outboxes->count = 0;
-    return outboxes->items[0];
-}

@@ -226,6 +226,13 @@ char *row_store_column_text(const struct outbox *outbox, int index)
         column->sql_name);
 }
 
+/* Any integer column can be compared with a bigint through its index, so the SQL stays right when a
+ * serial id is widened. */
+static const char *id_type(const struct column *column)
+{
+    return type_is_integer(column->type) ? "bigint" : column->sql_type;
+}
+
 char *row_store_id_is(const struct outbox *outbox, const char *id)
 {
     const struct layout *layout = &outbox->layout;
@@ -242,7 +249,7 @@ char *row_store_id_is(const struct outbox *outbox, const char *id)
                 "pg_catalog.replace(pg_catalog.replace((pg_catalog.string_to_array"
                 "((%s)::text, '/'))[%d], '%%2F', '/'), '%%25', '%%')",
                 id, i + 1);
-        g_string_append_printf(sql, "::%s", column->sql_type);
+        g_string_append_printf(sql, "::%s", id_type(column));
     }
     return g_string_free(g_string_append_c(sql, ')'), FALSE);
 }
@@ -252,7 +259,7 @@ char *row_store_id_in(const struct outbox *outbox, const char *ids)
     const struct column *id = outbox_column(outbox, outbox->layout.id);
     if (outbox->layout.id_count == 1)
         return g_strdup_printf("(o.%s %s ANY ((%s)::text[]::%s[]))", id->sql_name, id->sql_equals,
-                               ids, id->sql_type);
+                               ids, id_type(id));
     g_autofree char *is_given = row_store_id_is(outbox, "given.id");
     return g_strdup_printf(
         "EXISTS (SELECT FROM pg_catalog.unnest((%s)::text[]) given (id) WHERE %s)", ids, is_given);

@@ -164,12 +164,6 @@ static bool find_needed_columns(struct outbox *outbox, struct error *err)
     return true;
 }
 
-static char *without_alias(const char *sql)
-{
-    g_autoptr(GRegex) alias = g_regex_new("(?<=\\(|OR )o\\.", 0, 0, NULL);
-    return g_regex_replace_literal(alias, sql, -1, 0, "", 0, NULL);
-}
-
 struct outbox *shape_table(struct shaping *shaping, struct table *table, struct error *err)
 {
     GUARD(outbox_free) struct outbox *outbox = g_new0(struct outbox, 1);
@@ -184,9 +178,5 @@ struct outbox *shape_table(struct shaping *shaping, struct table *table, struct 
     outbox->rows = row_store_new(outbox);
     if (!choose_source(shaping, outbox, err))
         return NULL;
-    outbox->status = outbox->layout.status;
-    outbox->is_pending = without_alias(outbox->rows->is_pending);
-    outbox->is_sent = without_alias(outbox->rows->is_sent);
-    outbox->select_list = outbox->rows->select_list;
     return g_steal_pointer(&outbox);
 }

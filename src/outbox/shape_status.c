@@ -77,6 +77,28 @@ static bool is_pending_value(const struct outbox *outbox, const char *printed)
     return false;
 }
 
+static bool add_marked_value(struct shaping *shaping, struct outbox *outbox, const char *value,
+                             bool is_written, bool may_be_pending, struct error *err)
+{
+    if (!value)
+        return true;
+    const char *printed = print_status(shaping, outbox, value, err);
+    if (!printed)
+        return false;
+    /* The type modifier of varchar(n) and char(n) is n plus the size of a length word. */
+    const struct column *status = outbox_column(outbox, outbox->layout.status);
+    int limit = status->type == TYPE_VARCHAR || status->type == TYPE_BPCHAR
+                    ? status->type_modifier - 4
+                    : -1;
+    if (is_written && limit > 0 && g_utf8_strlen(printed, -1) > limit)
+        return FAIL(err, ERROR_CONFIG, "%s is longer than its %d characters", value, limit);
+    if (!is_pending_value(outbox, printed))
+        g_ptr_array_add(outbox->marked_values, g_strdup(printed));
+    else if (!may_be_pending)
+        return FAIL(err, ERROR_CONFIG, "%s is also a pending value", value);
+    return true;
+}
+
 static bool read_values(struct shaping *shaping, struct outbox *outbox, struct error *err)
 {
     const struct outbox_config *config = &outbox->config->outbox;
@@ -87,17 +109,12 @@ static bool read_values(struct shaping *shaping, struct outbox *outbox, struct e
         return FAIL(err, ERROR_CONFIG, "it is %s, not boolean", status->sql_type);
     if (!read_pending_values(shaping, outbox, err))
         return false;
-    if (config->status_failed && !print_status(shaping, outbox, config->status_failed, err))
-        return false;
-    const char *final_values[] = {config->status_sent, config->status_skipped};
-    for (size_t i = 0; i < G_N_ELEMENTS(final_values) && final_values[i]; i++) {
-        const char *printed = print_status(shaping, outbox, final_values[i], err);
-        if (!printed)
-            return false;
-        if (is_pending_value(outbox, printed))
-            return FAIL(err, ERROR_CONFIG, "%s is also a pending value", final_values[i]);
-    }
-    return true;
+    outbox->marked_values = g_ptr_array_new_with_free_func(g_free);
+    bool marks_sent = outbox->after_publish == AFTER_MARK;
+    /* A parked row may be left pending, so that a recovery tries it again. */
+    return add_marked_value(shaping, outbox, config->status_sent, marks_sent, false, err) &&
+           add_marked_value(shaping, outbox, config->status_skipped, true, false, err) &&
+           add_marked_value(shaping, outbox, config->status_failed, true, true, err);
 }
 
 bool shape_status(struct shaping *shaping, struct outbox *outbox, struct error *err)

@@ -36,7 +36,8 @@ static bool keeps_local_times(const struct outbox *outbox)
         outbox_column(outbox, time)->default_sql)
         return defaults_to_local_time(outbox_column(outbox, time));
     for (int i = 0; i < outbox->table->column_count; i++) {
-        if (defaults_to_local_time(outbox_column(outbox, i)))
+        const struct column *column = outbox_column(outbox, i);
+        if (column->type == TYPE_TIMESTAMP && defaults_to_local_time(column))
             return true;
     }
     return false;
@@ -96,6 +97,13 @@ static bool check_sent_at(const struct outbox *outbox, struct error *err)
         return FAIL(err, ERROR_CONFIG,
                     "outbox.sent_at_column: \"%s\" is also the status column or the due column",
                     column->name);
+    bool holds_now = column->type == TYPE_INT4
+                         ? outbox_config_unit_us(&outbox->config->outbox) == G_USEC_PER_SEC
+                         : column->type != TYPE_INT2;
+    if (!holds_now)
+        return FAIL(err, ERROR_CONFIG,
+                    "outbox.sent_at_column: \"%s\" is %s, which is too small for a time in %s",
+                    column->name, column->sql_type, outbox->config->outbox.time_unit);
     if (layout->status >= 0 || !column->not_null)
         return true;
     error_set(err, ERROR_CONFIG,

@@ -98,9 +98,10 @@ static bool set_partition(const struct field *field, const struct slice *row, st
     if (!text.data)
         return true;
     record->partition = (int32_t)g_ascii_strtoll(arena_copy(arena, text).data, NULL, 10);
-    return record->partition >= 0 ||
-           FAIL(err, ERROR_BAD_EVENT, "partition %d in column \"%s\" is negative",
-                record->partition, field->column->name);
+    if (record->partition < 0)
+        return FAIL(err, ERROR_BAD_EVENT, "partition %d in column \"%s\" is negative",
+                    record->partition, field->column->name);
+    return true;
 }
 
 static bool set_timestamp(const struct field *field, const struct slice *row, struct record *record,
@@ -133,9 +134,10 @@ static bool encode(void *state, const struct event *event, struct record *record
     record->topic = route_topic(router->route, route);
     struct slice prefix =
         router->config->topic_prefix ? slice_of(router->config->topic_prefix) : event->source;
-    return (!router->key.field.column ||
-            convert_column(router, &router->key, event->row, &record->key, arena, err)) &&
-           convert_value(router, event->row, prefix, route, &record->value, arena, err) &&
+    if (router->key.field.column &&
+        !convert_column(router, &router->key, event->row, &record->key, arena, err))
+        return false;
+    return convert_value(router, event->row, prefix, route, &record->value, arena, err) &&
            set_headers(router, event, prefix, record, arena, err) &&
            set_partition(&router->partition, event->row, record, arena, err) &&
            set_timestamp(&router->timestamp, event->row, record, err);

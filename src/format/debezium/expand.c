@@ -1,7 +1,7 @@
 #include "format/debezium/expand.h"
 
 #include "format/debezium/java_text.h"
-#include "format/debezium/shape.h"
+#include "format/debezium/schema.h"
 #include "replication/unescape.h"
 
 struct writer {
@@ -11,7 +11,7 @@ struct writer {
     GString *name; /* scratch space */
 };
 
-static bool append_value(struct writer *writer, const struct shape *shape, struct slice value);
+static bool append_value(struct writer *writer, const struct schema *schema, struct slice value);
 
 static bool is_surrogate_escape(const char *at)
 {
@@ -43,65 +43,65 @@ static void append_string(struct writer *writer, struct slice string)
     g_string_append_c(writer->out, '"');
 }
 
-static bool append_array(struct writer *writer, const struct shape *shape, struct slice array)
+static bool append_array(struct writer *writer, const struct schema *schema, struct slice array)
 {
     g_string_append_c(writer->out, '[');
     const char *comma = "";
     for (struct json_items item = json_items(array); json_next(&item);
          comma = writer->json ? "," : ", ") {
         g_string_append(writer->out, comma);
-        if (!append_value(writer, shape->item, item.value))
+        if (!append_value(writer, schema->item, item.value))
             return false;
     }
     g_string_append_c(writer->out, ']');
     return true;
 }
 
-static bool append_object(struct writer *writer, const struct shape *shape, struct slice object)
+static bool append_object(struct writer *writer, const struct schema *schema, struct slice object)
 {
-    g_autofree struct slice *values = g_new0(struct slice, shape->count + 1);
+    g_autofree struct slice *values = g_new0(struct slice, schema->count + 1);
     for (struct json_items item = json_items(object); json_next(&item);) {
         json_append_unquoted(g_string_truncate(writer->name, 0), item.name);
-        const struct shape_member *member = shape_find(shape, slice_of_string(writer->name));
+        const struct schema_member *member = schema_find(schema, slice_of_string(writer->name));
         if (member)
             values[member->position] = item.value;
     }
     GString *out = g_string_append(writer->out, writer->json ? "{" : "Struct{");
     size_t start = out->len;
-    for (const struct shape_member *member = shape->first; member; member = member->next) {
+    for (const struct schema_member *member = schema->first; member; member = member->next) {
         struct slice value = values[member->position];
-        if (!member->shape || (json_type_of(value) == JSON_NULL && !writer->json))
+        if (!member->schema || (json_type_of(value) == JSON_NULL && !writer->json))
             continue;
         g_string_append(out, out->len > start ? "," : "");
         (writer->json ? java_append_string : append_slice)(out, member->name);
         g_string_append_c(out, writer->json ? ':' : '=');
-        if (!append_value(writer, member->shape, value))
+        if (!append_value(writer, member->schema, value))
             return false;
     }
     g_string_append_c(out, '}');
     return true;
 }
 
-/* False where the value does not fit the shape, or there is no more room. */
-static bool append_value(struct writer *writer, const struct shape *shape, struct slice value)
+/* False where the value does not fit the schema, or there is no more room. */
+static bool append_value(struct writer *writer, const struct schema *schema, struct slice value)
 {
     if (writer->out->len >= writer->most_bytes)
         return false;
     if (json_type_of(value) == JSON_NULL) {
         g_string_append(writer->out, "null");
-        return !shape->is_merged;
+        return !schema->is_merged;
     }
-    if (shape_type_of(value) != shape->type ||
-        (shape->type == SHAPE_DOUBLE && is_huge_integer(value)))
+    if (schema_type_of(value) != schema->type ||
+        (schema->type == SCHEMA_DOUBLE && is_huge_integer(value)))
         return false;
-    if (shape->type == SHAPE_ARRAY)
-        return append_array(writer, shape, value);
-    if (shape->type == SHAPE_OBJECT)
-        return append_object(writer, shape, value);
+    if (schema->type == SCHEMA_ARRAY)
+        return append_array(writer, schema, value);
+    if (schema->type == SCHEMA_OBJECT)
+        return append_object(writer, schema, value);
 
-    if (shape->type == SHAPE_STRING && writer->json)
+    if (schema->type == SCHEMA_STRING && writer->json)
         append_string(writer, value);
-    else if (shape->type == SHAPE_DOUBLE) /* the object around the number ends strtod() */
+    else if (schema->type == SCHEMA_DOUBLE) /* the object around the number ends strtod() */
         java_append_floating(writer->out, strtod(value.data, NULL), false, writer->json);
     else if (slice_is(value, "-0"))
         g_string_append_c(writer->out, '0');
@@ -153,16 +153,17 @@ bool expand_payload(const struct field *payload, struct slice text, enum convert
     /* Objects in an array each get the members of all, so the result can grow with the square. */
     struct writer writer = {out->value, converter_is_json(converter), (16 << 20) + 4 * text.size,
                             name};
-    struct shapes shapes = {payload->config, arena};
-    struct shape *shape = NULL;
+    struct schemas schemas = {payload->config, arena};
+    struct schema *schema = NULL;
     bool fits =
-        shape_infer(&shapes, object, &shape) && shape && append_value(&writer, shape, object);
+        schema_infer(&schemas, object, &schema) && schema && append_value(&writer, schema, object);
     if (fits && converter == CONVERTER_JSON_SCHEMA)
-        shape_append_schema(shape, payload->column->name, writer.most_bytes, out->schema);
-    shapes_clear(&shapes);
-    if (shapes.member_count > SHAPES_MAX_MEMBERS)
+        schema_append(schema, payload->column->name, writer.most_bytes, out->schema);
+    schemas_clear(&schemas);
+    if (schemas.member_count > SCHEMAS_MAX_MEMBERS)
         return FAIL(err, ERROR_BAD_EVENT,
-                    "the payload has more than %d different members to expand", SHAPES_MAX_MEMBERS);
+                    "the payload has more than %d different members to expand",
+                    SCHEMAS_MAX_MEMBERS);
     if (MAX(out->value->len, out->schema->len) >= writer.most_bytes)
         return FAIL(err, ERROR_BAD_EVENT, "expanding the payload takes more than %zu bytes",
                     writer.most_bytes);

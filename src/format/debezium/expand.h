@@ -10,7 +10,7 @@ struct expansion {
 };
 
 /* `text` is the value of `payload`. Fails with ERROR_BAD_EVENT where it is nested deeper than
- * JSON_MAX_DEPTH, has more than SHAPES_MAX_MEMBERS different members, or would grow beyond 16 MB
+ * JSON_MAX_DEPTH, has more than SCHEMAS_MAX_MEMBERS different members, or would grow beyond 16 MB
  * plus 4 times its size. */
 MUST_CHECK bool expand_payload(const struct field *payload, struct slice text,
                                enum converter converter, struct expansion *out, struct arena *arena,

@@ -79,9 +79,11 @@ static bool add_placement(struct router *router, enum place where, const char *c
         return place(router, add_placed(router->members, name), column, config->value_converter,
                      true, err);
     field_clear(&router->partition);
-    return field_open(&router->partition, config, router->table, column, err) &&
-           (router->partition.column->type == TYPE_INT4 ||
-            refuse_type(&router->partition, option, "integer for a partition", err));
+    if (!field_open(&router->partition, config, router->table, column, err))
+        return false;
+    if (router->partition.column->type != TYPE_INT4)
+        return refuse_type(&router->partition, option, "integer for a partition", err);
+    return true;
 }
 
 static bool place_columns(struct router *router, const struct layout *layout, struct error *err)
@@ -98,9 +100,10 @@ static bool place_columns(struct router *router, const struct layout *layout, st
             return false;
     }
     router->payload.name = g_strdup("payload");
-    return (layout->key < 0 ||
-            place(router, &router->key, layout->key, config->key_converter, false, err)) &&
-           place(router, &router->payload, layout->payload, config->value_converter,
+    if (layout->key >= 0 &&
+        !place(router, &router->key, layout->key, config->key_converter, false, err))
+        return false;
+    return place(router, &router->payload, layout->payload, config->value_converter,
                  router->has_envelope, err);
 }
 

@@ -8,8 +8,6 @@ enum {
     MOST_SHOWN = 20
 };
 
-void doctor_check_outboxes(struct doctor *doctor, const struct outboxes *outboxes);
-
 static void report_findings(struct doctor *doctor, const GArray *findings, enum finding kind)
 {
     int64_t count = 0;

@@ -4,6 +4,7 @@ import pytest
 
 from support.doctor import Doctor
 from support.events import OUTBOX_TABLE, insert_event, outbox_table_in, pending_count
+from support.wait import wait_until
 
 TENANTS = """CREATE TABLE outbox (tenant text, id int, payload text,
                                   is_published bool DEFAULT false, PRIMARY KEY (tenant, id))"""
@@ -43,8 +44,8 @@ def test_ids_that_repeat_are_not_backfilled_replayed_or_verified(walpost, db, ka
 
     walpost.configure(relay={"backfill": "none"})
     walpost.run("init")
-    for command in ["verify", "replay --id 1"]:
-        assert "have the id 1" in walpost.run(*command.split(), expect=3).log
+    assert "cannot be told apart" in walpost.run("verify", expect=1).log
+    assert "have the id 1" in walpost.run("replay", "--id", "1", expect=3).log
     assert kafka.count(topic) == 0
 
 
@@ -81,8 +82,14 @@ def test_a_table_that_cannot_be_marked_is_refused_before_anything_is_sent(
     [
         ("is_published bool DEFAULT false", "is_published", "false", {}),
         ("sent timestamptz", "(sent IS NULL)", "true", {"sent_at_column": "sent"}),
+        (
+            "s char(6) DEFAULT 'NEW'",
+            "s",
+            "'NEW'",
+            {"status_column": "s", "status_pending": "NEW", "status_sent": "OK"},
+        ),
     ],
-    ids=["status", "sent time"],
+    ids=["status", "sent time", "padded status"],
 )
 def test_a_table_partitioned_by_its_mark_publishes_each_event_once(
     relay_rows, walpost, db, kafka, topic, column, key, pending, options
@@ -161,3 +168,26 @@ def test_a_foreign_key_that_may_block_deletion_fails_doctor(walpost, db):
     walpost.run("init")
 
     Doctor(walpost, db).sees("FAIL", "outbox", "a foreign key of public.receipt")
+
+
+def test_a_status_that_its_column_cannot_hold_is_refused(walpost, db):
+    db.sql(f"{OUTBOX_TABLE}; ALTER TABLE outbox ADD status varchar(7)")
+    statuses = {"status_pending": "PENDING", "status_sent": "PUBLISHED"}
+    walpost.configure(outbox={"status_column": "status", **statuses})
+
+    assert "PUBLISHED is longer than" in walpost.run("init", expect=2).log
+
+
+def test_widening_the_id_does_not_disturb_a_running_relay(walpost, db, kafka, topic, plugin):
+    db.sql(OUTBOX_TABLE.replace("uuid PRIMARY KEY DEFAULT gen_random_uuid()", "serial PRIMARY KEY"))
+    walpost.configure(relay={"source": "shop"})
+    walpost.run("init")
+    relay = walpost.start("relay")
+    relay.wait_for_log("streaming")
+    db.sql("""ALTER TABLE outbox ALTER id TYPE bigint;
+              ALTER SEQUENCE outbox_id_seq AS bigint RESTART 5000000000""")
+    insert_event(db, topic)
+
+    wait_until(lambda: pending_count(db) == 0)
+    relay.stop()
+    assert [record.id for record in kafka.read(topic)] == ["5000000000"]

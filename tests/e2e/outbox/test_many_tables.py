@@ -51,7 +51,7 @@ def test_ids_that_repeat_across_tables_do_not_collide_in_an_inbox(walpost, db, t
     walpost.run("init")
     write(db, "tenant_a", "tenant_b")
     walpost.run("relay", "--until", "now")
-    walpost.run("inbox", "--until", "idle")
+    walpost.run("inbox", "--only", "consume", "--until", "idle")
 
     assert db.column("SELECT source FROM inbox ORDER BY 1") == ["shop-tenant_a", "shop-tenant_b"]
 

@@ -21,6 +21,7 @@ def test_a_sent_time_alone_says_what_is_pending(walpost, db, kafka, topic, optio
     walpost.configure(outbox={"topic": topic, **options}, relay={"source": "shop"})
     db.sql(f"""CREATE TABLE outbox (id int PRIMARY KEY, payload text, sent_at timestamptz,
                                     created_at timestamptz DEFAULT {OLD});
+               CREATE INDEX ON outbox (id) WHERE sent_at IS NULL;
                INSERT INTO outbox VALUES (1, 'sent', {OLD}), (2, 'waits', NULL)""")
     walpost.run("init")
     db.sql("INSERT INTO outbox VALUES (3, 'new', NULL, now())")
@@ -71,12 +72,13 @@ def test_several_values_are_pending_and_others_are_reported(walpost, db, kafka, 
 
 def test_options_that_could_mark_nothing_are_refused(make_walpost, db):
     db.sql("""CREATE TABLE outbox (id uuid PRIMARY KEY, payload text, destination text,
-              status text, ms bigint, made timestamptz NOT NULL)""")
+              status text, ms bigint, small int, made timestamptz NOT NULL)""")
     lists = {"status_column": "status", "status_pending": "NEW, SENT", "status_sent": "SENT"}
     mistakes = [
         (lists, "SENT is also a pending value"),
         ({"sent_at_column": "status"}, "not a time"),
         ({"sent_at_column": "ms"}, "outbox.time_unit"),
+        ({"sent_at_column": "small", "time_unit": "ms"}, "too small"),
         ({"sent_at_column": "made"}, "no row would be pending"),
         ({"status_column": "made"}, "outbox.sent_at_column"),
         ({"status_skipped": "SKIPPED"}, "no status column"),
