@@ -70,11 +70,11 @@ bool each_pipeline(const struct config_source *source, struct each each, struct 
     g_autofree struct call *calls = g_new0(struct call, entries->len);
     g_autoptr(GString) failed = g_string_new(NULL);
     const struct error *worst = NULL;
+    for (guint i = 0; i < entries->len; i++)
+        calls[i] = (struct call){&each, entries->pdata[i]};
     for (guint started = 0, i = 0; i < entries->len; i++) {
-        for (; started < entries->len && started < i + MAX(each.at_once, 1); started++) {
-            calls[started] = (struct call){&each, entries->pdata[started]};
+        for (; started < entries->len && started < i + MAX(each.at_once, 1); started++)
             start(&calls[started]);
-        }
         finish(&calls[i]);
         if (calls[i].ok)
             continue;

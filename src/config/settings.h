@@ -19,7 +19,7 @@ struct setting {
 GPtrArray *settings_gather(const char *common, const char *path, char *const *environment,
                            char *const *assignments, struct error *err);
 
-void setting_free(void *setting);
+void setting_free(void *pointer);
 /* The value that the setting would have if its files were read now. The caller frees it. */
 char *setting_read(const struct setting *setting, struct error *err);
 

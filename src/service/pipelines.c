@@ -78,7 +78,7 @@ static void on_reload(void *pointer)
 static void say_removed(const struct runner *runner)
 {
     struct pipeline *process = pipeline_enter(runner->pipeline);
-    if (runner->relays)
+    if (runner->relays || (runner->config && config_uses_relay(runner->config)))
         log_warning("was removed and has stopped, but its slots remain and keep WAL (hint: run "
                     "`walpost drop` with its configuration, unless another process takes it over)");
     else
