@@ -46,12 +46,13 @@ static void start(struct call *call)
 static void finish(struct call *call)
 {
     g_thread_join(call->thread);
+    const char *name = call->entry->name;
     struct error *failure = call->ok ? NULL : &call->entry->mistake;
     struct pipeline *process = pipeline_enter(call->pipeline);
     if (failure)
         log_redact_error(failure);
     if (call->each->after)
-        call->each->after(call->each->context, call->entry->name, call->output, failure);
+        call->each->after(call->each->context, name, call->output, failure);
     else if (failure)
         log_failure(LOG_ERROR, failure);
     pipeline_enter(process);

@@ -1,11 +1,19 @@
 #include "service/sampler.h"
 
+#include "base/clock.h"
 #include "base/metrics.h"
 #include "base/stop.h"
 #include "cleanup/halves.h"
 #include "ops/status.h"
 
 #include <math.h>
+
+/* Reading the gauges of many tables is slow, so wait at least 20 times its duration before the next
+ * reading, but not so long that they count as stale. */
+enum {
+    PAUSE_FACTOR = 20,
+    LONGEST_PAUSE_MS = 120000,
+};
 
 static void set(const char *name, const char *help, double value)
 {
@@ -25,10 +33,11 @@ static void set_dead(const char *table, struct row_count dead)
                value_of(dead));
 }
 
-static bool sample_relay(struct db *db, const struct config *config, struct error *err)
+static bool sample_relay(struct db *db, const struct config *config, struct outboxes **outboxes,
+                         struct error *err)
 {
     struct relay_status relay;
-    if (!status_of_relay(db, config, &relay, err))
+    if (!status_sample_relay(db, config, outboxes, &relay, err))
         return false;
     set("walpost_slot_active", "1 while some relay holds the slot.", relay.state.slot.holder != 0);
     set("walpost_lag_bytes", "WAL that the relay has yet to settle.", (double)relay.lag_bytes);
@@ -71,10 +80,16 @@ static void sample_on(struct db *db, const struct config *config, unsigned halve
                       struct metric *sampled_at, struct error *err)
 {
     db->keep_waiting = db_until_stop;
-    while ((!(halves & HALF_OUTBOX) || sample_relay(db, config, err)) &&
-           (!(halves & HALF_INBOX) || sample_inbox(db, config, err))) {
+    GUARD(outboxes_free) struct outboxes *outboxes = NULL;
+    for (;;) {
+        int64_t started_ms = clock_ms();
+        if (halves & HALF_OUTBOX && !sample_relay(db, config, &outboxes, err))
+            return;
+        if (halves & HALF_INBOX && !sample_inbox(db, config, err))
+            return;
         metric_set(sampled_at, (double)g_get_real_time() / G_USEC_PER_SEC);
-        if (!stop_sleep_ms(config->http.sample_interval_ms))
+        int64_t pause_ms = MIN(PAUSE_FACTOR * (clock_ms() - started_ms), LONGEST_PAUSE_MS);
+        if (!stop_sleep_ms(MAX(pause_ms, config->http.sample_interval_ms)))
             return;
     }
 }
