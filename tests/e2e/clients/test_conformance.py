@@ -33,12 +33,6 @@ SCHEMA = f"""
     GRANT INSERT ON invoice TO PUBLIC;
     GRANT USAGE ON tries, invoice_position_seq TO PUBLIC;
 """
-GRANTS = """
-    CREATE ROLE {role} LOGIN;
-    GRANT USAGE ON SCHEMA walpost TO {role};
-    GRANT EXECUTE ON FUNCTION walpost.claim, walpost.ack, walpost.fail, walpost.extend TO {role};
-    INSERT INTO walpost.inbox_worker (role, handler) VALUES ('{role}', 'billing');
-"""
 
 
 def python(url, _jdbc_url, _settings):
@@ -167,7 +161,11 @@ def billing(request, db, make_walpost, cleanup):
     handler = {"kind": "worker", "retry_delay": "50ms", "max_attempts": 100}
     walpost.configure({"handler billing": handler}).run("init")
     billing = Billing(db, walpost, request.param, cleanup)
-    db.sql(SCHEMA + GRANTS.format(role=billing.role))
+    db.sql(f"{SCHEMA} CREATE ROLE {billing.role} LOGIN")
+    grants = walpost.run(
+        "init", "--print", "grants", "--role", billing.role, "--handler", "billing"
+    )
+    db.psql(grants.stdout)
     walpost.start("relay")
     return billing
 

@@ -22,8 +22,9 @@ def test_whole_path_ends_by_itself_and_fails_on_a_dead_event(db, make_walpost):
     )
     db.psql(code_blocks(PAGE, "sql")[0])
     db.sql("SELECT walpost.save('orders', 'Placed', '1')")
+    db.sql("SELECT walpost.schedule(now() - interval '1h', 'orders', 'Due', '2')")
     walpost.run(*command("--fail-on-dead"))
-    assert db.column("SELECT id FROM seen ORDER BY id") == [1]
+    assert db.column("SELECT id FROM seen ORDER BY id") == [1, 2]
 
     db.sql("SELECT walpost.save('orders', 'Placed', 'no number')")
     walpost.run(*command("--fail-on-dead"), expect=1)
