@@ -5,6 +5,7 @@
 #include "cleanup/sweep.h"
 #include "db/migration.h"
 #include "inbox/store/events.h"
+#include "outbox/check.h"
 #include "outbox/row_store.h"
 #include "parked/discarded.h"
 #include "parked/swept.h"
@@ -63,8 +64,6 @@ static bool clean_outbox(struct db *db, const struct outbox *outbox, struct swee
 {
     if (!cleanup_deletes_from(outbox))
         return discarded_trim(db, outbox, err);
-    if (!table_require_visible(db, outbox->table, err))
-        return false;
     const struct row_store *rows = outbox->rows;
     g_autofree char *before = cut_off(outbox->config->cleanup.outbox_retention_ms);
     g_autofree char *is_old = row_store_older_than(outbox, before);
@@ -112,9 +111,12 @@ static bool clean_outboxes(struct db *db, const struct config *config, GString *
         return false;
     struct sweep total = {0};
     int64_t failures = 0;
+    bool all_are_visible = outboxes_require_visible(db, outboxes, err);
     for (size_t i = 0; i < outboxes->count && !stop_requested(); i++) {
         struct error problem;
-        if (clean_outbox(db, outboxes->items[i], &total, &problem))
+        bool is_visible =
+            all_are_visible || table_require_visible(db, outboxes->items[i]->table, &problem);
+        if (is_visible && clean_outbox(db, outboxes->items[i], &total, &problem))
             continue;
         if (outboxes->is_many && g_str_equal(problem.sqlstate, "42P01"))
             continue;

@@ -4,6 +4,7 @@
 #include "commands/command.h"
 #include "db/moment.h"
 #include "kafka/topic.h"
+#include "relay/replay_rows.h"
 #include "service/service.h"
 
 static struct replay replay;

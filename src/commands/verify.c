@@ -5,7 +5,7 @@
 #include "outbox/names.h"
 #include "outbox/row_store.h"
 #include "relay/continuity.h"
-#include "relay/replay.h"
+#include "relay/replay_rows.h"
 #include "replication/timestamp.h"
 
 #include <inttypes.h>
@@ -26,15 +26,14 @@ static const GOptionEntry flags[] = {
 
 static bool prepare_reader(struct row_reader *reader, struct error *err)
 {
-    for (guint i = 0; i < reader->tables->len; i++) {
-        const struct outbox *outbox = reader->tables->pdata[i];
-        if (!table_require_visible(reader->db, outbox->table, err))
-            return false;
-        if (since && !row_store_require_time(outbox, "--since", err))
-            return false;
-    }
+    if (!replay_require_visible(reader->db, reader->tables, err))
+        return false;
     if (!since)
         return true;
+    for (guint i = 0; i < reader->tables->len; i++) {
+        if (!row_store_require_time(reader->tables->pdata[i], "--since", err))
+            return false;
+    }
     g_autofree char *moment = moment_parse(reader->db, "--since", since, err);
     if (!moment)
         return false;

@@ -8,7 +8,7 @@
 #include "outbox/row_store.h"
 #include "parked/discarded.h"
 #include "parked/parked.h"
-#include "relay/replay.h"
+#include "relay/replay_rows.h"
 #include "relay/state.h"
 
 #include <poll.h>

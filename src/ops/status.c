@@ -156,13 +156,6 @@ bool status_sample_relay(struct db *db, const struct config *config, struct outb
     return read_relay(db, config, outboxes, status, NULL, err);
 }
 
-bool status_of_relay(struct db *db, const struct config *config, struct relay_status *status,
-                     struct error *err)
-{
-    GUARD(outboxes_free) struct outboxes *outboxes = NULL;
-    return read_relay(db, config, &outboxes, status, NULL, err);
-}
-
 static bool handlers_stand_out(const struct config *config, const PGresult *handlers)
 {
     for (int row = 0; row < PQntuples(handlers); row++) {

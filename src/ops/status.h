@@ -34,8 +34,7 @@ struct inbox_status {
 };
 
 /* After a failure the connection is of no more use. */
-MUST_CHECK bool status_of_relay(struct db *db, const struct config *config,
-                                struct relay_status *status, struct error *err);
+
 /* `*outboxes` starts as NULL and keeps the tables between calls. Free it with the connection. */
 MUST_CHECK bool status_sample_relay(struct db *db, const struct config *config,
                                     struct outboxes **outboxes, struct relay_status *status,

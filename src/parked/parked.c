@@ -177,13 +177,3 @@ bool parked_count(struct db *db, const char *slot, int64_t *count, struct error 
     *count = db_number(result, 0, 0);
     return true;
 }
-
-char *parked_has_row(const char *slot, const char *table, const char *id)
-{
-    g_autofree char *slot_literal = sql_literal(slot);
-    g_autofree char *table_literal = sql_literal(table);
-    return g_strdup_printf("EXISTS (SELECT FROM walpost.parked p WHERE p.slot = %1$s"
-                           " AND coalesce(p.event_id, p.repeated_id) = %3$s"
-                           " AND coalesce(p.outbox, %2$s) = %2$s)",
-                           slot_literal, table_literal, id);
-}

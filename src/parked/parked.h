@@ -36,10 +36,6 @@ char *parked_query(const char *slot);
 
 MUST_CHECK bool parked_count(struct db *db, const char *slot, int64_t *count, struct error *err);
 
-/* A new SQL condition: whether the row of `table` whose id is the text expression `id` is parked.
- */
-char *parked_has_row(const char *slot, const char *table, const char *id);
-
 /* The next three are about the letters' own rows in the outbox. A table can give a parked event's
  * id to a new row, as after TRUNCATE ... RESTART IDENTITY, and such a row is not the letter's. Each
  * returns new SQL, to be run inside db_begin(). */

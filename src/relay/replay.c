@@ -3,17 +3,10 @@
 #include "base/progress.h"
 #include "base/stop.h"
 #include "base/text.h"
-#include "db/moment.h"
-#include "db/sql.h"
-#include "due/waiting.h"
-#include "outbox/patterns.h"
-#include "outbox/row_store.h"
-#include "parked/swept.h"
-#include "publish/chunks.h"
 #include "publish/publisher.h"
 #include "publish/source_slot.h"
-#include "publish/source_table.h"
 #include "relay/preflight.h"
+#include "relay/replay_rows.h"
 #include "relay/session.h"
 
 #include <stdio.h>
@@ -28,43 +21,6 @@ struct run {
     struct publisher *publisher;
     struct progress progress;
 };
-
-GPtrArray *replay_choose_tables(const struct outboxes *outboxes, const char *tables,
-                                struct error *err)
-{
-    g_autoptr(GPtrArray) patterns = patterns_parse(tables ? tables : "*.*", err);
-    if (!patterns) {
-        error_prefix(err, "--table");
-        return NULL;
-    }
-    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
-    for (size_t i = 0; i < outboxes->count; i++) {
-        const struct table *table = outboxes->items[i]->table;
-        bool matches = !tables;
-        for (guint k = 0; !matches && k < patterns->len; k++)
-            matches = pattern_matches(patterns->pdata[k], table->schema, table->name);
-        if (matches)
-            g_ptr_array_add(chosen, outboxes->items[i]);
-    }
-    if (chosen->len > 0)
-        return g_steal_pointer(&chosen);
-    if (tables) {
-        error_set(err, ERROR_CONFIG, "--table %s matches no table of this relay", tables);
-        error_hint(err, "write it with its schema; outbox.table is %s",
-                   outboxes->config->outbox.table);
-    } else {
-        error_set(err, ERROR_CONFIG, "outbox.table matches no table that can be relayed");
-        error_hint(err, "`walpost doctor` says which tables are left out, and why");
-    }
-    return NULL;
-}
-
-char *replay_row_condition(const struct outbox *outbox)
-{
-    const struct row_store *rows = outbox->rows;
-    return g_strdup_printf("(%s OR %s OR %s OR %s)", rows->matches, rows->is_sent, rows->is_failed,
-                           rows->is_skipped);
-}
 
 /* A UUID is the same in either letter case. */
 static char *normal_id(struct slice id)
@@ -203,143 +159,13 @@ static bool run_source(struct run *run, struct source *source, struct error *err
     return publisher_run(run->publisher, source, err);
 }
 
-/* The rows of one table that are to be replayed. */
-struct selection {
-    const struct outbox *outbox;
-    char *condition;
-};
-
-static void selection_clear(void *selection)
-{
-    g_free(((struct selection *)selection)->condition);
-}
-
-/* A row that waits for its due time has not been published, and must not be before then. */
-static char *replayable(const struct outbox *outbox)
-{
-    g_autofree char *is_event = replay_row_condition(outbox);
-    g_autofree char *waits = waiting_condition(outbox);
-    return g_strdup_printf("%s AND NOT %s", is_event, waits);
-}
-
-static void select_rows(GArray *selections, const struct outbox *outbox, const char *condition)
-{
-    g_autofree char *may = replayable(outbox);
-    struct selection selection = {outbox, g_strdup_printf("%s AND %s", condition, may)};
-    g_array_append_val(selections, selection);
-}
-
-static bool select_by_time(const struct run *run, const GPtrArray *tables, GArray *selections,
-                           struct error *err)
-{
-    struct db *db = run->session->db;
-    const char *end = run->replay->before ? run->replay->before : "infinity";
-    g_autofree char *since = moment_parse(db, "--since", run->replay->since, err);
-    g_autofree char *before = since ? moment_parse(db, "--before", end, err) : NULL;
-    if (!before)
-        return false;
-    g_autofree char *since_sql = g_strdup_printf("'%s'::timestamptz", since);
-    g_autofree char *before_sql =
-        run->replay->before ? g_strdup_printf("'%s'::timestamptz", before) : NULL;
-    for (guint i = 0; i < tables->len; i++) {
-        const struct outbox *outbox = tables->pdata[i];
-        if (!row_store_require_time(outbox, "--since", err))
-            return false;
-        if (outbox->after_publish == AFTER_DELETE) {
-            error_set(err, ERROR_FAILED, "%s keeps no published row: relay.after_publish is delete",
-                      outbox->name);
-            return FAIL_HINT(err, "`walpost replay --from` reads the WAL instead");
-        }
-        if (!swept_check_reach(db, outbox, since, err))
-            return false;
-        g_autofree char *condition = row_store_time_between(outbox, since_sql, before_sql);
-        select_rows(selections, outbox, condition);
-    }
-    return true;
-}
-
-/* Sets found[] at the place of each of the array `ids` that the table has. */
-static bool find_ids(const struct run *run, const struct outbox *outbox, const char *ids,
-                     bool *found, GArray *selections, struct error *err)
-{
-    g_autofree char *has_id = row_store_id_is(outbox, "given.id");
-    g_autofree char *may = replayable(outbox);
-    g_autofree char *sql =
-        g_strdup_printf("SELECT place - 1 FROM unnest($1::text[]) WITH ORDINALITY given (id, place)"
-                        " WHERE EXISTS (SELECT FROM %s o WHERE %s AND %s)",
-                        outbox->name, has_id, may);
-    g_autoptr(PGresult) places = db_query(run->session->db, err, sql, ids);
-    if (!places && g_str_has_prefix(err->sqlstate, "22")) {
-        /* Tables can differ in the type of their ids. */
-        if (g_hash_table_size(run->tables) > 1)
-            return true;
-        err->kind = ERROR_CONFIG;
-    }
-    if (!places)
-        return FAIL_PREFIX(err, "--id");
-    for (int row = 0; row < PQntuples(places); row++)
-        found[db_number(places, row, 0)] = true;
-    if (PQntuples(places) > 0) {
-        g_autofree char *literal = sql_literal(ids);
-        g_autofree char *condition = row_store_id_in(outbox, literal);
-        select_rows(selections, outbox, condition);
-    }
-    return true;
-}
-
-static bool select_by_id(const struct run *run, const GPtrArray *tables, GArray *selections,
-                         struct error *err)
-{
-    char **given = run->replay->ids;
-    g_autoptr(GString) ids = g_string_new("{}");
-    for (char **id = given; *id; id++)
-        sql_array_add(ids, slice_of(*id));
-    g_autofree bool *found = g_new0(bool, g_strv_length(given));
-    for (guint i = 0; i < tables->len; i++) {
-        if (!find_ids(run, tables->pdata[i], ids->str, found, selections, err))
-            return false;
-    }
-    g_autoptr(GString) absent = g_string_new(NULL);
-    for (size_t i = 0; given[i]; i++) {
-        if (!found[i])
-            g_string_append_printf(absent, "%s%s", absent->len ? ", " : "", given[i]);
-    }
-    if (absent->len == 0)
-        return true;
-    const struct outbox *first = tables->pdata[0];
-    struct error *shortfall = &run->replay->shortfall;
-    error_set(shortfall, ERROR_FAILED, "%s has no row with id %s",
-              tables->len == 1 ? first->name : "the outbox", absent->str);
-    error_hint(shortfall, "add --from LSN to look for a deleted row in the WAL; rows that are not "
-                          "due yet or are outside outbox.where are never replayed");
-    return true;
-}
-
-/* Every table is checked before the first event goes out. */
 static bool replay_tables(struct run *run, const GPtrArray *tables, struct error *err)
 {
-    struct db *db = run->session->db;
-    db->timeout_ms = 0;
-    for (guint i = 0; i < tables->len; i++) {
-        if (!table_require_visible(db, ((const struct outbox *)tables->pdata[i])->table, err))
-            return false;
-    }
-    g_autoptr(GArray) selections = g_array_new(FALSE, FALSE, sizeof(struct selection));
-    g_array_set_clear_func(selections, selection_clear);
-    if (!(run->replay->since ? select_by_time : select_by_id)(run, tables, selections, err))
+    g_autoptr(GArray) selections = replay_select_rows(run->session->db, run->replay, tables, err);
+    if (!selections)
         return false;
-    for (guint i = 0; i < selections->len; i++) {
-        const struct selection *selection = &g_array_index(selections, struct selection, i);
-        if (!row_store_check_ids(db, selection->outbox, selection->condition, err))
-            return false;
-    }
-    for (guint i = 0; i < selections->len && !stop_requested(); i++) {
-        const struct selection *selection = &g_array_index(selections, struct selection, i);
-        g_autofree char *chunks = chunks_of_outbox(selection->outbox, selection->condition);
-        g_autofree char *rows = chunks_rows_query(selection->outbox);
-        struct table_plan plan = {
-            .outbox = selection->outbox, .what = "replay", .chunks = chunks, .rows = rows};
-        if (!run_source(run, source_table_open(&plan, db_until_stop, NULL, err), err))
+    for (guint next = 0; next < selections->len && !stop_requested();) {
+        if (!run_source(run, replay_open_rows(run->session->outboxes, selections, &next, err), err))
             return false;
     }
     return true;

@@ -1,7 +1,7 @@
 /* Publishes events again, beside a running relay. It marks no row and parks nothing. */
 #pragma once
 
-#include "outbox/outboxes.h"
+#include "config/config.h"
 #include "replication/lsn.h"
 
 struct replay {
@@ -22,15 +22,3 @@ struct replay {
 /* Fails where it cannot reach as far back as asked. An event that cannot be published is logged and
  * counted. */
 MUST_CHECK bool replay_run(const struct config *config, struct replay *replay, struct error *err);
-
-/* The next two serve `walpost verify` too, which audits the rows that a replay can mend. */
-
-#define REPLAY_TABLE_HELP "Only these of the relay's tables, written as in outbox.table"
-
-/* The outboxes that --table names, or all for NULL. Fails with ERROR_CONFIG where it names none. */
-GPtrArray *replay_choose_tables(const struct outboxes *outboxes, const char *tables,
-                                struct error *err);
-
-/* A new condition on the row `o`: outbox.where lets it be published, or did before it was marked.
- */
-char *replay_row_condition(const struct outbox *outbox);

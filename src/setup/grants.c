@@ -158,9 +158,3 @@ bool grants_script(GString *out, const struct config *config, const struct grant
         return false;
     return !request->handlers || grant_worker(out, config, request, err);
 }
-
-bool script_grants(GString *out, const struct config *config, enum parts parts, const char *role,
-                   struct error *err)
-{
-    return grants_script(out, config, &(struct grants_request){parts, role}, err);
-}

@@ -10,9 +10,6 @@ MUST_CHECK bool script_schema(GString *out, const struct config *config, enum pa
                               struct error *err);
 /* Connects, to choose the plugin and to read the table. */
 MUST_CHECK bool script_slot(GString *out, const struct config *config, struct error *err);
-/* About to go. */
-MUST_CHECK bool script_grants(GString *out, const struct config *config, enum parts parts,
-                              const char *role, struct error *err);
 
 /* For scripts that are written with no database to ask. */
 

@@ -66,14 +66,3 @@ void doctor_find_left_behind(struct doctor *doctor, const struct outboxes *outbo
 /* topics.c */
 struct broker;
 void doctor_check_topics(struct doctor *doctor, const struct broker *broker);
-
-/* About to go. */
-static inline void doctor_gather_topics(struct doctor *doctor, struct outbox *outbox)
-{
-    doctor_sample_topics(doctor, &(struct outboxes){.items = &outbox, .count = 1});
-}
-static inline void doctor_check_left_behind(struct doctor *doctor, struct outbox *outbox,
-                                            const char *slot)
-{
-    doctor_find_left_behind(doctor, &(struct outboxes){.items = &outbox, .count = 1}, slot);
-}
