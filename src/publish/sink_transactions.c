@@ -59,12 +59,18 @@ static struct queued_event *event_at(const GArray *events, guint index)
 }
 
 /* FNV-1a. Positions hold the result, so it must never change. */
+#define HASH_START UINT64_C(0xcbf29ce484222325)
+
+static uint64_t hash_step(uint64_t hash, uint64_t value)
+{
+    return (hash ^ value) * UINT64_C(0x100000001b3);
+}
+
 static uint64_t hash_bytes(uint64_t hash, struct slice bytes)
 {
-    const uint64_t prime = UINT64_C(0x100000001b3);
     for (size_t i = 0; i < bytes.size; i++)
-        hash = (hash ^ (unsigned char)bytes.data[i]) * prime;
-    return (hash ^ (bytes.data ? 256 : 257)) * prime;
+        hash = hash_step(hash, (unsigned char)bytes.data[i]);
+    return hash_step(hash, bytes.data ? 256 : 257);
 }
 
 /* A streamed event is known by its commit, whose time tells it from another at the same LSN after a
@@ -72,12 +78,10 @@ static uint64_t hash_bytes(uint64_t hash, struct slice bytes)
 static struct event_digest digest_of(const struct event *event)
 {
     const struct origin *origin = &event->origin;
-    uint64_t hash = hash_bytes(hash_bytes(UINT64_C(0xcbf29ce484222325), event->source), event->id);
+    uint64_t hash = hash_bytes(hash_bytes(HASH_START, event->source), event->id);
     if (origin->xid) {
-        uint64_t commit[] = {GUINT64_TO_BE(origin->xid),
-                             GUINT64_TO_BE((uint64_t)origin->commit_us)};
-        return (struct event_digest){
-            origin->commit_lsn, hash_bytes(hash, (struct slice){(char *)commit, sizeof commit})};
+        hash = hash_step(hash_step(hash, origin->xid), (uint64_t)origin->commit_us);
+        return (struct event_digest){origin->commit_lsn, hash};
     }
     for (int i = 0; i < event->outbox->table->column_count; i++)
         hash = hash_bytes(hash, event->row[i]);

@@ -303,6 +303,12 @@ def test_a_deleted_topic_holds_up_neither_a_reconnect_nor_a_stop(inbox, db, kafk
     process.stop()
 
 
+def test_it_stops_while_no_broker_answers(make_inbox, db):
+    process = make_inbox(db, topic="orders").start("inbox")
+    process.wait_for_log("consumer is down")
+    assert "slow to close" not in process.stop().log
+
+
 def test_the_newer_group_protocol_works_where_librdkafka_has_it(inbox, db, kafka, topic, tmp_path):
     inbox.binary = with_newest_librdkafka(inbox.binary, tmp_path)
     produce(kafka, topic, numbered(5))

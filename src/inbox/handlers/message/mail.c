@@ -219,7 +219,7 @@ void mail_free(struct mail *mail)
 
 GString *mail_single_part(const struct mail *mail)
 {
-    if ((mail->text && mail->html) || mail->attachments->len > 0)
+    if (!mail->text == !mail->html || mail->attachments->len > 0)
         return NULL;
     GString *out = g_string_new(NULL);
     for (guint i = 0; i < mail->headers->len; i++)
