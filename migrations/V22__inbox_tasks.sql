@@ -442,7 +442,7 @@ BEGIN
             ORDER BY o.number LIMIT 5000 FOR UPDATE SKIP LOCKED))
         RETURNING d.*)
     SELECT i.source::text, i.event_id::text,
-           CASE WHEN i.dead_at IS NOT NULL THEN 'failed'
+           CASE WHEN i.dead_at IS NOT NULL THEN CASE WHEN i.is_processed THEN 'discarded' ELSE 'failed' END
                 WHEN i.is_processed THEN CASE WHEN i.skipped_at IS NULL THEN 'sent' ELSE 'skipped' END
                 WHEN EXISTS (SELECT FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox'
                              AND t.token = i.idempotent_token AND coalesce(t.state = 'dead', false) OFFSET 0)

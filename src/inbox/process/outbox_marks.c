@@ -94,8 +94,10 @@ static void free_ids(void *ids)
     g_string_free(ids, TRUE);
 }
 
+/* The second mark is for an outbox that has no status_failed. */
 static bool apply_mark(struct db *db, const struct outboxes *outboxes, const PGresult *events,
-                       enum mark mark, const char *state, struct error *err)
+                       const char *state, enum mark mark, enum mark mark_without_failed,
+                       struct error *err)
 {
     g_autoptr(GHashTable) ids_by_outbox = g_hash_table_new_full(NULL, NULL, NULL, free_ids);
     for (int row = 0; row < PQntuples(events); row++) {
@@ -114,7 +116,9 @@ static bool apply_mark(struct db *db, const struct outboxes *outboxes, const PGr
     GHashTableIter each;
     g_hash_table_iter_init(&each, ids_by_outbox);
     for (void *outbox, *ids; g_hash_table_iter_next(&each, &outbox, &ids);) {
-        if (!row_store_mark(db, outbox, mark, ((GString *)ids)->str, err))
+        bool can_fail = ((const struct outbox *)outbox)->rows->assignments[MARK_FAILED] != NULL;
+        if (!row_store_mark(db, outbox, can_fail ? mark : mark_without_failed,
+                            ((GString *)ids)->str, err))
             return false;
     }
     return true;
@@ -123,10 +127,12 @@ static bool apply_mark(struct db *db, const struct outboxes *outboxes, const PGr
 static bool apply_marks(struct db *db, const struct outboxes *outboxes, const PGresult *events,
                         struct error *err)
 {
-    if (!apply_mark(db, outboxes, events, MARK_FAILED, "failed", err) ||
-        !apply_mark(db, outboxes, events, MARK_SKIPPED, "skipped", err))
+    /* A row that stayed pending after its event was given up would be run again by `recover`. */
+    if (!apply_mark(db, outboxes, events, "failed", MARK_FAILED, MARK_FAILED, err) ||
+        !apply_mark(db, outboxes, events, "discarded", MARK_FAILED, MARK_SENT, err) ||
+        !apply_mark(db, outboxes, events, "skipped", MARK_SKIPPED, MARK_SKIPPED, err))
         return false;
-    return apply_mark(db, outboxes, events, MARK_SENT, "sent", err);
+    return apply_mark(db, outboxes, events, "sent", MARK_SENT, MARK_SENT, err);
 }
 
 bool outbox_marks_apply(struct outbox_marks *marks, struct db *db, const PGresult *events,

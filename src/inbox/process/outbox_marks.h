@@ -11,7 +11,8 @@ struct outbox_marks *outbox_marks_open(struct db *db, const struct config *confi
                                        struct error *err);
 void outbox_marks_close(struct outbox_marks *marks);
 
-/* Each row of `events` starts with a source, an id and a state: sent, failed, skipped, or NULL for
- * none. Events of other sources are passed over. It runs in the caller's transaction. */
+/* Each row of `events` starts with a source, an id and a state: sent, failed, discarded, skipped,
+ * or NULL for none. Events of other sources are passed over. It runs in the caller's transaction.
+ */
 MUST_CHECK bool outbox_marks_apply(struct outbox_marks *marks, struct db *db,
                                    const PGresult *events, struct error *err);
