@@ -317,7 +317,7 @@ bool processor_check(const struct config *config, struct error *err)
     if (config->handlers->len > 0)
         return sender_check(config, err);
     error_set(err, ERROR_CONFIG, "there is no [handler NAME] section to process events with");
-    if (config->relay.sink == SINK_HANDLERS)
+    if (sink_kind_of(config)->runs_handlers)
         return FAIL_HINT(err, "add one, or remove relay.sink = handlers");
     return FAIL_HINT(err, "add one, or only store events with `walpost inbox --only consume`");
 }

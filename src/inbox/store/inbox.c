@@ -53,7 +53,7 @@ struct inbox *inbox_load(struct db *db, const struct config *config, struct erro
     inbox->name = table->sql_name;
     inbox->literal = sql_literal(table->sql_name);
     inbox->payload_type = table->columns[table_find_column(table, "payload")].sql_type;
-    if (config->relay.sink == SINK_HANDLERS)
+    if (sink_kind_of(config)->runs_handlers)
         inbox->relay_slot = g_strdup(names_resolve(config, db->database).slot);
     inbox->table = g_steal_pointer(&table);
     return inbox;
