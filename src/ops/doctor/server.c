@@ -165,12 +165,15 @@ static struct db *check_replication(struct doctor *doctor, struct db *direct)
 {
     struct error err;
     struct db *replication = doctor_hurry(preflight_connect(doctor->config, &err));
-    if (!replication && strstr(err.text, "max_wal_senders")) {
-        struct error ignored;
-        g_autoptr(PGresult) most = db_query(direct, &ignored, "SHOW max_wal_senders");
+    struct error ignored;
+    g_autoptr(PGresult) full =
+        replication ? NULL
+                    : db_query(direct, &ignored,
+                               "SELECT most FROM current_setting('max_wal_senders') most"
+                               " WHERE most::int <= (SELECT count(*) FROM pg_stat_replication)");
+    if (PQntuples(full) > 0)
         error_hint(&err, "run `ALTER SYSTEM SET max_wal_senders = %d` and restart PostgreSQL",
-                   (most ? (int)db_number(most, 0, 0) : 0) + 10);
-    }
+                   (int)db_number(full, 0, 0) + 10);
     findings_judge(doctor->findings, "replication", replication, &err, "the role may stream");
     return replication;
 }

@@ -147,7 +147,7 @@ def test_status_shows_workers_pauses_and_scheduled_events(walpost, db):
     assert (mail["paused"], mail["pending"], push["claimed"]) == (True, 1, 1)
     assert (status["relay"]["scheduled"], status["relay"]["overdue"]) == (1, 0)
     assert "`walpost resume mail`" in walpost.run("status").stdout
-    db.sql("UPDATE walpost.scheduled SET deliver_at = now() - interval '1h'")
+    db.sql("UPDATE walpost.scheduled SET due_at = now() - interval '1h'")
     Doctor(walpost, db).sees("FAIL", "scheduled", "1 scheduled event")
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from support.doctor import Doctor
 from support.letters import listed
+from support.released import released_binary
 
 TABLES = ["tenant_a.outbox", "tenant_b.outbox"]
 
@@ -121,3 +122,24 @@ def test_clean_up_goes_on_past_a_table_that_fails(db, walpost):
     assert "tenant_a.outbox" in done.log
     assert [db.value(f"SELECT count(*) FROM {table}") for table in TABLES] == [1, 0]
     assert "tenant_b.outbox" in walpost.run("replay", "--since", "30d", expect=1).log
+
+
+def test_letter_that_the_released_version_parked_stays_with_its_table(
+    db, make_walpost, kafka, topic
+):
+    for table in TABLES:
+        add_tenant(db, table.split(".")[0])
+    config = {"outbox": {"table": TABLES[1], "topic": topic}, "relay": {"source": "shop"}}
+    old = make_walpost(db, kafka, binary=released_binary(), **config)
+    new = make_walpost(db, kafka, **config)
+    old.run("init")
+    new.run("init")
+    insert_everywhere(db)
+    old.run("relay", "--until", "now", "--set", "outbox.allow_types=None")
+
+    new.configure(outbox={"table": "tenant_*.outbox"}).run("init")
+    new.run("relay", "--until", "now")
+
+    assert [(each["table"], each["id"]) for each in listed(new)] == [(TABLES[1], "1")]
+    new.run("dead", "retry", "1")
+    assert values(kafka, topic) == TABLES
