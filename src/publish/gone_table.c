@@ -37,6 +37,11 @@ struct outbox *gone_table_new(const struct config *config, const struct logged_t
         .name = self->table.sql_name,
         .table = &self->table,
         .layout = {.id = table_find_column(&self->table, config->outbox.id_column),
+                   .payload = -1,
+                   .key = -1,
+                   .type = -1,
+                   .time = -1,
+                   .due = -1,
                    .status = -1,
                    .sent_at = -1},
     };

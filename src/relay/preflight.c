@@ -16,11 +16,20 @@ bool preflight_server(struct db *db, struct error *err)
 struct db *preflight_connect(const struct config *config, struct error *err)
 {
     struct db *replication = db_open(config, DB_REPLICATION, err);
-    /* A failed connection has no SQLSTATE. The wording changed in PostgreSQL 16. */
-    if (replication || !g_regex_match_simple("to start (walsender|WAL sender)", err->text, 0, 0))
+    if (replication)
         return replication;
-    GUARD(db_close) struct db *db = db_open(config, DB_DIRECT, err);
-    if (db) {
+    /* A failed connection has no SQLSTATE, so an ordinary one looks for the usual cause. Amazon RDS
+     * grants a role in place of the privilege. */
+    struct error unknown;
+    GUARD(db_close) struct db *db = db_open(config, DB_DIRECT, &unknown);
+    g_autoptr(PGresult) lacking =
+        db ? db_query(db, &unknown,
+                      "SELECT FROM pg_roles WHERE rolname = session_user AND NOT rolsuper AND NOT "
+                      "rolreplication"
+                      " AND pg_has_role(session_user, to_regrole('rds_replication'), 'member') IS "
+                      "NOT TRUE")
+           : NULL;
+    if (lacking && PQntuples(lacking) > 0) {
         g_autofree char *role = sql_identifier(PQuser(db->conn));
         error_set(err, ERROR_OPERATOR, "role %s lacks the REPLICATION privilege", role);
         error_hint(err, "run `ALTER ROLE %s REPLICATION`", role);
@@ -80,7 +89,7 @@ static void hint_at_allowing_wal2json(struct db *db, const char *other_way, stru
 bool preflight_explain_wal2json(struct db *db, bool has_slot, struct error *err)
 {
     bool absent = strcmp(err->sqlstate, "58P01") == 0;
-    if (!strstr(err->text, "wal2json") || !(absent || strcmp(err->sqlstate, "42501") == 0))
+    if (!absent && strcmp(err->sqlstate, "42501") != 0)
         return false;
     const char *other_way = has_slot ? "" : ", or set relay.plugin = pgoutput";
     err->kind = ERROR_OPERATOR;

@@ -18,5 +18,6 @@ MUST_CHECK bool preflight_free_slots(struct db *db, int needed, struct error *er
 /* That the server has wal2json and lets this role use it. It briefly takes a temporary slot. */
 MUST_CHECK bool preflight_wal2json(struct db *replication, struct error *err);
 
-/* Where `err` is the server's refusal to load wal2json, adds the cure. Returns false. */
+/* `err` is from making or starting a wal2json slot. Where the server refused to load the plugin,
+ * this adds the cure. Returns false. */
 bool preflight_explain_wal2json(struct db *db, bool has_slot, struct error *err);

@@ -98,7 +98,9 @@ static bool take_slot(struct streaming *streaming, struct error *err)
         return false;
     streaming->stream = source_slot_open(session->replication, session->db, &slot, err);
     if (!streaming->stream)
-        return preflight_explain_wal2json(session->db, true, err);
+        return strcmp(slot.plugin, "wal2json") == 0
+                   ? preflight_explain_wal2json(session->db, true, err)
+                   : false;
     streaming->db->keep_waiting = keep_stream_alive;
     streaming->db->context = streaming;
     if (!takeover_run(session, streaming->db, &streaming->early_rows, err))
@@ -197,7 +199,7 @@ static bool catch_up(struct streaming *streaming, struct catch_up plan, struct e
     streaming->catch_up = source_catch_up_open(streaming->stream, plan, streaming->publisher);
     if (!publisher_run(streaming->publisher, streaming->catch_up, err))
         return false;
-    if (position_equal(from, streaming->stream->start))
+    if (position_equal(from, streaming->stream->start) && !is_stale(streaming))
         streaming->job->catch_up_after_ms = clock_ms() + NO_CATCH_UP_MS;
     streaming->job->starts_again = !has_ended(streaming) || has_passed_early_rows(streaming);
     return true;

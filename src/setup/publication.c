@@ -6,7 +6,8 @@
 #include "relay/state.h"
 
 enum {
-    LOCK_TRIES = 10
+    LOCK_TRIES = 10,
+    TABLES_AT_ONCE = 500,
 };
 
 char *publication_script(const char *name, const char *table)
@@ -76,6 +77,36 @@ static bool add_table(struct db *db, const char *name, const struct outbox *outb
     return true;
 }
 
+/* Returns how many of the tables, from `first` on, it has added in one transaction. With no slot
+ * that needs no lock, and is far quicker than a transaction for each. */
+static guint add_at_once(struct db *db, const char *name, const GPtrArray *lacking, guint first)
+{
+    guint count = MIN(lacking->len - first, TABLES_AT_ONCE);
+    g_autoptr(GString) sql = g_string_new(NULL);
+    for (guint i = first; i < first + count; i++) {
+        g_autofree char *add =
+            publication_script(name, ((const struct outbox *)lacking->pdata[i])->name);
+        g_string_append(sql, add);
+    }
+    struct error ignored; /* adding them one by one finds the table at fault */
+    return run_ddl(db, sql->str, &ignored) ? count : 0;
+}
+
+static GPtrArray *find_lacking(struct db *db, const char *name, const struct outboxes *outboxes,
+                               struct error *err)
+{
+    g_autoptr(GArray) findings = admission_find_unpublished(db, outboxes, name, err);
+    if (!findings)
+        return NULL;
+    GPtrArray *lacking = g_ptr_array_new();
+    for (guint i = 0; i < findings->len; i++) {
+        const struct outbox_finding *finding = &g_array_index(findings, struct outbox_finding, i);
+        if (strcmp(finding->what.sqlstate, "42704") == 0)
+            g_ptr_array_add(lacking, (void *)finding->outbox);
+    }
+    return lacking;
+}
+
 bool publication_ensure(struct db *db, const char *name, const struct outboxes *outboxes,
                         bool has_slot, int *added, struct error *err)
 {
@@ -86,17 +117,18 @@ bool publication_ensure(struct db *db, const char *name, const struct outboxes *
         if (outboxes->is_many && !make_empty(db, name, err))
             return false;
     }
-    g_autoptr(GArray) findings = admission_find_unpublished(db, outboxes, name, err);
-    if (!findings)
+    g_autoptr(GPtrArray) lacking = find_lacking(db, name, outboxes, err);
+    if (!lacking)
         return false;
+    guint done = 0;
+    for (guint count = 1; !has_slot && count > 0 && done + 1 < lacking->len; done += count)
+        count = add_at_once(db, name, lacking, done);
+    *added = (int)done;
     /* One table that cannot be added keeps no other out. */
     bool ok = true;
-    for (guint i = 0; i < findings->len; i++) {
-        const struct outbox_finding *finding = &g_array_index(findings, struct outbox_finding, i);
+    for (guint i = done; i < lacking->len; i++) {
         struct error failure;
-        if (strcmp(finding->what.sqlstate, "42704") != 0)
-            continue;
-        if (add_table(db, name, finding->outbox, has_slot && outboxes->is_many, &failure)) {
+        if (add_table(db, name, lacking->pdata[i], has_slot && outboxes->is_many, &failure)) {
             ++*added;
         } else if (ok) {
             *err = failure;

@@ -1,5 +1,7 @@
 """Many outboxes through one slot."""
 
+import itertools
+
 import pytest
 
 from support.events import OUTBOX_TABLE, insert_event, numbers
@@ -97,6 +99,29 @@ def test_tenant_made_while_the_relay_is_down_keeps_the_commit_order(
 
     assert numbers(relay_all(topic)) == [0, 1, 2, 3]
     assert numbers(relay_all(topic)) == [0, 1, 2, 3]
+
+
+def test_tenants_come_and_go_while_others_write(plugin, tenants, db, kafka, event, topic):
+    relay = streaming(tenants)
+    counter = itertools.count()
+    for number in range(8):
+        name = f"t_{number}"
+        publish = f"ALTER PUBLICATION {db.slot} ADD TABLE {name}.outbox;" * (plugin == "pgoutput")
+        before, first, after = next(counter), next(counter), next(counter)
+        db.sql(
+            event("t_a", before) + tenant(name) + publish + event(name, first) + event("t_b", after)
+        )
+        for schema in ["t_a", name] * 10:
+            db.sql(event(schema, next(counter)))
+        if number % 3 == 2:
+            wait_until(lambda name=name: pending(db, name) == 0, "the marks")
+            db.sql(f"DROP SCHEMA {name} CASCADE")
+    wait_until(lambda: pending(db, "t_7") == 0, "the marks")
+    relay.stop()
+    tenants.run("relay", "--until", "now")
+
+    assert numbers(kafka.read(topic)) == list(range(next(counter)))
+    assert pending(db, "t_a", "t_b", "t_0", "t_6") == 0
 
 
 def test_rows_from_before_a_schema_matched_are_published(walpost, db, event, topic, relay_all):
