@@ -61,6 +61,7 @@ def test_an_id_of_several_columns_serves_every_command(
     assert [record.value for record in kafka.read(topic)] == [b"first", b"second", b"first"]
 
 
+@pytest.mark.core
 def test_a_table_that_cannot_be_marked_is_refused_before_anything_is_sent(
     walpost, db, kafka, topic
 ):
