@@ -7,7 +7,8 @@ from support.paths import ROOT
 
 JPA_TABLE = """
     CREATE TABLE outbox_events (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), aggregate_type text,
-        aggregate_id text, event_type text, payload text, status varchar(16) DEFAULT 'PENDING')
+        aggregate_id text, event_type text, payload text, status varchar(16) DEFAULT 'PENDING',
+        created_at timestamptz DEFAULT now(), sent_at timestamptz)
 """
 
 

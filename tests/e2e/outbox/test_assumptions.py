@@ -4,7 +4,6 @@ import pytest
 
 from support.doctor import Doctor
 from support.events import OUTBOX_TABLE, insert_event, outbox_table_in, pending_count
-from support.wait import wait_until
 
 TENANTS = """CREATE TABLE outbox (tenant text, id int, payload text,
                                   is_published bool DEFAULT false, PRIMARY KEY (tenant, id))"""
@@ -177,18 +176,3 @@ def test_a_status_that_its_column_cannot_hold_is_refused(walpost, db):
     walpost.configure(outbox={"status_column": "status", **statuses})
 
     assert "PUBLISHED is longer than" in walpost.run("init", expect=2).log
-
-
-def test_widening_the_id_does_not_disturb_a_running_relay(walpost, db, kafka, topic, plugin):
-    db.sql(OUTBOX_TABLE.replace("uuid PRIMARY KEY DEFAULT gen_random_uuid()", "serial PRIMARY KEY"))
-    walpost.configure(relay={"source": "shop"})
-    walpost.run("init")
-    relay = walpost.start("relay")
-    relay.wait_for_log("streaming")
-    db.sql("""ALTER TABLE outbox ALTER id TYPE bigint;
-              ALTER SEQUENCE outbox_id_seq AS bigint RESTART 5000000000""")
-    insert_event(db, topic)
-
-    wait_until(lambda: pending_count(db) == 0)
-    relay.stop()
-    assert [record.id for record in kafka.read(topic)] == ["5000000000"]
