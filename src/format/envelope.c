@@ -64,14 +64,19 @@ static bool encode(void *buffer, const struct event *event, struct record *recor
 {
     if (!json_check(event->payload, err))
         return FAIL_PREFIX(err, "the payload");
-    GString *out = g_string_assign(buffer, "{\"id\":");
-    json_append_string(out, event->id);
-    json_append_string(g_string_append(out, ",\"type\":"), event->type);
-    json_append_string(g_string_append(out, ",\"source\":"), event->source);
-    append_seconds(g_string_append(out, ",\"time\":"), event_time_us(event));
-    append_slice(g_string_append(out, ",\"event\":"), event->payload);
-    append_headers(g_string_append(out, ",\"headers\":{"), event);
-    record->value = slice_of_string(g_string_append(out, "}}"));
+    GString *out = g_string_truncate(buffer, 0);
+    json_open(out, NULL, '{');
+    json_put_slice(out, "id", event->id);
+    json_put_slice(out, "type", event->type);
+    json_put_slice(out, "source", event->source);
+    json_put_name(out, slice_of("time"));
+    append_seconds(out, event_time_us(event));
+    json_put_raw(out, "event", event->payload);
+    json_open(out, "headers", '{');
+    append_headers(out, event);
+    json_close(out, '}');
+    json_close(out, '}');
+    record->value = slice_of_string(out);
 
     /* The envelope adds a level, and an inbox must still be able to read it. */
     if (may_reach_depth_limit(event->payload) && !json_check(record->value, err))

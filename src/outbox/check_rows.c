@@ -28,8 +28,10 @@ static bool check_statuses(struct db *db, const struct outbox *outbox, GArray *f
     error_set(what, ERROR_CONFIG,
               "%s has rows whose status is in no list, and nobody will send them: %s", outbox->name,
               db_text(found, 0, 0));
-    error_hint(what, "if they are still to be sent, add their values to outbox.status_pending; "
-                     "after `init`, `walpost recover` then publishes them");
+    error_hint(what,
+               "if they are still to be sent, add their values to outbox.status_pending%s; "
+               "after `init`, `walpost recover` then publishes them",
+               outbox->filter ? " and to any term of outbox.where on the status" : "");
     return true;
 }
 

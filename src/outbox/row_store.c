@@ -127,7 +127,7 @@ static void describe_states(struct row_store *rows, const struct outbox *outbox)
                                          rows->is_failed, rows->is_skipped);
     g_autofree char *unlisted =
         g_strdup_printf("(%s OR %s OR %s OR %s) IS NOT TRUE", pending, sent, failed, skipped);
-    rows->is_unlisted = within(rows->matches, unlisted);
+    rows->is_unlisted = within(matches_unless_marked, unlisted);
     rows->is_waiting = rows->due ? g_strdup_printf("((%s > pg_catalog.now()) IS TRUE)", rows->due)
                                  : g_strdup("false");
 }

@@ -20,11 +20,11 @@ struct row_store {
     char *sent_at;     /* outbox.sent_at_column as timestamptz; NULL without one */
     char *due;         /* outbox.due_column as timestamptz; NULL without one */
 
-    /* The row matches outbox.where, or did until it was marked. The next five imply it. */
+    /* The row matches outbox.where, or did until it was marked. The next four imply it. */
     char *is_event;
     char *is_pending; /* with nothing to mark, every event is pending and none is sent */
     char *is_sent, *is_failed, *is_skipped;
-    char *is_unlisted; /* an event whose status is none of those */
+    char *is_unlisted; /* its status is none of those, and only that may keep it from matching */
     char *is_waiting;  /* its due time is still to come */
     char *matches;     /* the row matches all of outbox.where */
 

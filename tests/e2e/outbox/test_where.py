@@ -35,6 +35,16 @@ def test_other_rows_are_not_published_marked_cleaned_or_missed(relay_rows, route
     assert db.column("SELECT id FROM outbox ORDER BY 1") == [2, 4, 5, 6]
 
 
+def test_a_term_on_the_status_does_not_hide_rows_whose_status_is_in_no_list(walpost, db, topic):
+    walpost.configure(outbox={"topic": topic, **STATUSES}, relay={"source": "shop"})
+    db.sql(f"{TABLE}; INSERT INTO outbox VALUES (1, 'kafka', 'STUCK'), (2, 'mail', 'OTHER')")
+
+    log = walpost.run("init").log
+    assert "STUCK (1)" in log
+    assert "OTHER" not in log
+    Doctor(walpost, db).sees("warn", "outbox", "STUCK (1)")
+
+
 def test_sent_rows_that_move_to_a_new_partition_are_not_published_again(
     relay_rows, walpost, db, kafka, topic
 ):
