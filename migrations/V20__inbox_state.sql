@@ -87,6 +87,16 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_task (
     UNIQUE (token, inbox, handler)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 
+-- Tasks that are done, for inbox_advance() to follow up: the lanes that they have left, and the events
+-- that have other tasks too. One row for a batch is much cheaper than is_changed on each task.
+CREATE TABLE IF NOT EXISTS walpost.inbox_finished (
+    inbox  text,
+    number bigint GENERATED ALWAYS AS IDENTITY,
+    lanes  bigint[],
+    tokens uuid[],
+    PRIMARY KEY (inbox, number)
+);
+
 -- A worker's lease. It is apart from the task because the worker extends it while the application's
 -- transaction is open, and at REPEATABLE READ that transaction could not update a changed row.
 CREATE TABLE IF NOT EXISTS walpost.inbox_lease (
@@ -152,6 +162,7 @@ BEGIN
     CREATE INDEX inbox_task_dead ON walpost.inbox_task (inbox) WHERE state = 'dead';
     CREATE INDEX inbox_lease_expiry ON walpost.inbox_lease (inbox, handler, expires_at);
     CREATE INDEX inbox_attempt_age ON walpost.inbox_attempt (inbox, failed_at);
+    ALTER TABLE walpost.inbox_finished ALTER lanes SET STORAGE EXTERNAL, ALTER tokens SET STORAGE EXTERNAL;
     -- Its tokens are then the ids of tasks.
     ALTER TABLE walpost.inbox_claim ADD COLUMN IF NOT EXISTS has_tasks boolean NOT NULL DEFAULT false;
 END

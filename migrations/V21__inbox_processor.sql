@@ -11,6 +11,12 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT CASE WHEN relay_slot IS NULL THEN '-' ELSE '+' END || coalesce(type, '')
 $$;
 
+-- Whether a row's type is not in such a list. Most lists are empty, which spares the concatenation.
+CREATE OR REPLACE FUNCTION walpost.inbox_is_unlisted(relay_slot text, type text, list text[]) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT cardinality(list) = 0 OR walpost.inbox_signed_type(relay_slot, type) <> ALL (list)
+$$;
+
 CREATE OR REPLACE FUNCTION walpost.inbox_claimed_lanes(inbox text) RETURNS bigint[]
 LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off AS $$
 BEGIN
@@ -63,14 +69,14 @@ BEGIN
         ORDER BY sequence LIMIT reach
     ), fresh AS MATERIALIZED (
         SELECT lane, sequence FROM span
-        WHERE walpost.inbox_signed_type(relay_slot, type) <> ALL (unwanted_types)
+        WHERE walpost.inbox_is_unlisted(relay_slot, type, unwanted_types)
             AND (relay_slot IS NULL OR relay_slot = relay) AND lane NOT IN (SELECT unnest(busy))
         LIMIT wanted
     ), due AS MATERIALIZED (
         SELECT walpost.inbox_lane(topic, key, sequence) AS lane, sequence
         FROM public.inbox
         WHERE unwanted_retries IS NOT NULL AND NOT is_processed AND dead_at IS NULL AND retry_at <= now()
-            AND walpost.inbox_signed_type(relay_slot, type) <> ALL (unwanted_retries)
+            AND walpost.inbox_is_unlisted(relay_slot, type, unwanted_retries)
             AND (relay_slot IS NULL OR relay_slot = relay)
             AND walpost.inbox_lane(topic, key, sequence) NOT IN (SELECT unnest(busy))
         ORDER BY retry_at LIMIT wanted
@@ -106,17 +112,17 @@ BEGIN
         SELECT head.lane, head.ready, steps + 1, hits + head.ready::integer
         FROM walk, LATERAL (
             SELECT walpost.inbox_lane(topic, key, sequence) AS lane,
-                   retry_at IS NULL AND walpost.inbox_signed_type(relay_slot, type) <> ALL (unwanted_types) AS ready
+                   retry_at IS NULL AND walpost.inbox_is_unlisted(relay_slot, type, unwanted_types) AS ready
             FROM public.inbox
             WHERE NOT is_processed AND dead_at IS NULL
-                AND walpost.inbox_signed_type(relay_slot, type) <> ALL (left_types)
+                AND walpost.inbox_is_unlisted(relay_slot, type, left_types)
                 AND (relay_slot IS NULL OR relay_slot = relay)
                 AND walpost.inbox_lane(topic, key, sequence) > walk.lane
             ORDER BY walpost.inbox_lane(topic, key, sequence), sequence LIMIT 1) head
         WHERE steps < 1000 AND hits < wanted
     ), newest AS (
         SELECT walpost.inbox_lane(topic, key, sequence) AS lane,
-               walpost.inbox_signed_type(relay_slot, type) <> ALL (unwanted_types)
+               walpost.inbox_is_unlisted(relay_slot, type, unwanted_types)
                    AND (relay_slot IS NULL OR relay_slot = relay) AS ready
         FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL
         ORDER BY sequence DESC LIMIT 100
@@ -154,7 +160,7 @@ BEGIN
                coalesce(i.attempts, 0)::bigint, i.run_alone, i.retry_at <= clock_timestamp()
         FROM public.inbox i
         WHERE NOT i.is_processed AND i.dead_at IS NULL
-                AND walpost.inbox_signed_type(i.relay_slot, i.type) <> ALL (left_types)
+                AND walpost.inbox_is_unlisted(i.relay_slot, i.type, left_types)
             AND (i.relay_slot IS NULL OR i.relay_slot = relay)
             AND walpost.inbox_lane(i.topic, i.key, i.sequence) = hint.lane
         ORDER BY i.sequence LIMIT hint.count * depth) head
@@ -247,17 +253,21 @@ BEGIN
             EXECUTE fire_deferred;
         END IF;
         RESET ALL;
-        IF current_user <> own_user THEN
-            RESET SESSION AUTHORIZATION;
-            RESET ROLE;
+        -- This is one test for the usual case, because each expression takes a snapshot.
+        IF set_config('lock_timeout', lock_wait, true) IS NULL OR current_user <> own_user
+            OR pg_my_temp_schema() <> 0 OR ran + 1 = total OR clock_timestamp() > deadline
+        THEN
+            IF current_user <> own_user THEN
+                RESET SESSION AUTHORIZATION;
+                RESET ROLE;
+            END IF;
+            IF pg_my_temp_schema() <> 0 THEN
+                must_commit := EXISTS (SELECT FROM pg_catalog.pg_depend
+                                       WHERE refclassid = 'pg_catalog.pg_namespace'::regclass
+                                           AND refobjid = pg_my_temp_schema());
+            END IF;
+            EXIT WHEN ran + 1 = total OR must_commit OR clock_timestamp() > deadline;
         END IF;
-        IF pg_my_temp_schema() <> 0 THEN
-            must_commit := EXISTS (SELECT FROM pg_catalog.pg_depend
-                                   WHERE refclassid = 'pg_catalog.pg_namespace'::regclass
-                                       AND refobjid = pg_my_temp_schema());
-        END IF;
-        EXIT WHEN ran + 1 = total OR must_commit OR clock_timestamp() > deadline;
-        ignored := set_config('lock_timeout', lock_wait, true);
         ran := ran + 1;
     END LOOP;
     CLOSE calls;

@@ -37,7 +37,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off S
 SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
-    busy bigint[] := walpost.inbox_claimed_lanes(inbox);
+    busy bigint[];
     firsts uuid[];
     overtaken uuid[];
     woken text;
@@ -55,6 +55,7 @@ BEGIN
     END IF;
     -- A dead letter that is retried comes back in front of its lane's head.
     IF overtaken IS NOT NULL THEN
+        busy := walpost.inbox_claimed_lanes(inbox);
         UPDATE walpost.inbox_task SET is_head = false WHERE id = ANY (ARRAY(
             SELECT t.id FROM walpost.inbox_task t
             WHERE t.id = ANY (overtaken) AND t.receipt IS NULL AND t.lane <> ALL (busy)
@@ -63,8 +64,8 @@ BEGIN
     FOR woken IN
         WITH chosen AS (
             UPDATE walpost.inbox_task t SET is_head = true
-            WHERE t.id = ANY (firsts) AND coalesce(t.state = 'pending', false) AND NOT EXISTS (
-                SELECT FROM walpost.inbox_task h WHERE h.lane = t.lane AND h.is_head OFFSET 0)
+            WHERE t.id = ANY (firsts) AND coalesce(t.state = 'pending', false) AND (overtaken IS NULL OR NOT EXISTS (
+                SELECT FROM walpost.inbox_task h WHERE h.lane = t.lane AND h.is_head OFFSET 0))
             RETURNING t.handler)
         SELECT DISTINCT c.handler FROM chosen c
     LOOP
@@ -105,8 +106,10 @@ BEGIN
                    bool_and(t.state = 'skipped') AS is_skipped
             FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox' AND t.token = given.token
             HAVING count(*) > 0) s
-        -- The last test leaves alone a row that is waiting to be routed again.
+        -- The second line spares a write that would show nothing, and the third leaves alone a row that
+        -- is waiting to be routed again.
         WHERE i.idempotent_token = given.token AND i.is_processed IS FALSE
+            AND NOT (s.is_pending AND s.last_error IS NULL AND i.dead_at IS NULL)
             AND coalesce(i.retry_at = walpost.inbox_never(), i.dead_at IS NOT NULL)
         RETURNING given.token, i.relay_slot,
                   (i.is_processed OR s.is_dead) AND i.kafka_offset IS NULL AND i.source IS NOT NULL AS marks_outbox)
@@ -129,7 +132,9 @@ DECLARE
     waiting uuid[];
     locked uuid[];
     routed uuid[];
+    known uuid[];
     lanes bigint[];
+    woken text[];
 BEGIN
     -- Rows that were retrying before the inbox used tasks come first, since they head their lanes.
     waiting := ARRAY(
@@ -147,14 +152,19 @@ BEGIN
     -- A row that the application has locked holds back the later ones of its key, and no others.
     locked := ARRAY(SELECT idempotent_token FROM public.inbox
                     WHERE idempotent_token = ANY (waiting) AND is_processed IS FALSE FOR NO KEY UPDATE SKIP LOCKED);
-    routed := ARRAY(
-        SELECT token FROM (
-            SELECT idempotent_token AS token, bool_and(idempotent_token IN (SELECT pg_catalog.unnest(locked)))
-                       OVER (PARTITION BY walpost.inbox_lane(topic, key, sequence) ORDER BY sequence) AS is_free
-            FROM public.inbox WHERE idempotent_token = ANY (waiting)) candidate
-        WHERE is_free);
+    routed := locked;
+    IF pg_catalog.cardinality(locked) < pg_catalog.cardinality(waiting) THEN
+        routed := ARRAY(
+            SELECT token FROM (
+                SELECT idempotent_token AS token, bool_and(idempotent_token IN (SELECT pg_catalog.unnest(locked)))
+                           OVER (PARTITION BY walpost.inbox_lane(topic, key, sequence) ORDER BY sequence) AS is_free
+                FROM public.inbox WHERE idempotent_token = ANY (waiting)) candidate
+            WHERE is_free);
+    END IF;
 
-    DELETE FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox' AND t.token = ANY (routed) AND t.handler = '';
+    -- Most rows have never had a task, which spares them two probes below.
+    known := ARRAY(SELECT t.token FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox' AND t.token = ANY (routed));
+    DELETE FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox' AND t.token = ANY (known) AND t.handler = '';
     WITH event AS MATERIALIZED (
         SELECT idempotent_token AS token, relay_slot, coalesce(type, '')::text AS type, topic, key,
                coalesce(sequence, coalesce(1000000 * extract(epoch FROM received_at), 0) - 1e17)::bigint AS sequence,
@@ -163,24 +173,38 @@ BEGIN
     ), route AS MATERIALIZED (
         SELECT kind.*, m.* FROM (SELECT DISTINCT relay_slot, type FROM event) kind,
                                 walpost.inbox_match('public.inbox', kind.relay_slot, kind.type) m
-    ), made AS (
-        INSERT INTO walpost.inbox_task (inbox, token, handler, relay_slot, type, fan_out, lane, sequence,
-                                        attempts, run_alone, last_error, retry_at, throttled_at)
-        SELECT 'public.inbox', e.token, r.handler, e.relay_slot, e.type, r.fan_out,
+    ), wanted AS (
+        SELECT e.token, r.handler, e.relay_slot, e.type, r.fan_out, e.sequence,
                hashtextextended(ARRAY['public.inbox', e.relay_slot, CASE WHEN r.fan_out THEN r.handler END]::text,
-                                walpost.inbox_lane(e.topic, CASE WHEN r.is_ordered THEN e.key END, e.sequence)),
-               e.sequence, coalesce(past.attempts, 0), coalesce(past.run_alone, false), past.last_error,
-               past.retry_at, past.throttled_at
+                                walpost.inbox_lane(e.topic, CASE WHEN r.is_ordered THEN e.key END, e.sequence)) AS lane,
+               coalesce(past.attempts, 0) AS attempts, coalesce(past.run_alone, false) AS run_alone,
+               past.last_error, past.retry_at, past.throttled_at
         FROM event e
         JOIN route r ON r.type = e.type AND r.relay_slot IS NOT DISTINCT FROM e.relay_slot
-        CROSS JOIN LATERAL (SELECT count(*) AS tasks, bool_or(NOT t.fan_out) AS has_first_match FROM walpost.inbox_task t
-                            WHERE t.inbox = 'public.inbox' AND t.token = e.token) earlier
+        CROSS JOIN LATERAL (SELECT count(*) AS tasks, bool_or(NOT t.fan_out) AS has_first_match,
+                                   bool_or(t.handler = r.handler) AS has_this
+                            FROM walpost.inbox_task t
+                            WHERE known <> '{}' AND t.inbox = 'public.inbox' AND t.token = e.token) earlier
         -- The attempts that a row has had were its first match's.
         LEFT JOIN LATERAL (SELECT e.* WHERE NOT r.fan_out AND earlier.tasks = 0) past ON true
-        WHERE earlier.tasks = 0 OR r.handler <> '' AND (r.fan_out OR NOT earlier.has_first_match)
-        ON CONFLICT DO NOTHING
-        RETURNING lane)
-    SELECT pg_catalog.array_agg(lane) INTO lanes FROM made;
+        WHERE earlier.tasks = 0
+            OR r.handler <> '' AND NOT earlier.has_this AND (r.fan_out OR NOT earlier.has_first_match)
+    ), placed AS MATERIALIZED (
+        -- `front` is the lowest number that is pending in the lane already. Only the first new task asks.
+        SELECT w.*, CASE WHEN w.is_first THEN (SELECT t.sequence FROM walpost.inbox_task t
+                                               WHERE t.lane = w.lane AND t.state = 'pending'
+                                               ORDER BY t.sequence LIMIT 1) END AS front
+        FROM (SELECT *, row_number() OVER (PARTITION BY lane ORDER BY sequence) = 1 AS is_first FROM wanted) w
+    ), made AS (
+        INSERT INTO walpost.inbox_task (inbox, token, handler, relay_slot, type, fan_out, lane, sequence, is_head,
+                                        attempts, run_alone, last_error, retry_at, throttled_at)
+        SELECT 'public.inbox', token, handler, relay_slot, type, fan_out, lane, sequence, is_first AND front IS NULL,
+               attempts, run_alone, last_error, retry_at, throttled_at
+        FROM placed ORDER BY sequence)
+    SELECT pg_catalog.array_agg(lane) FILTER (WHERE sequence < front),
+           pg_catalog.array_agg(DISTINCT handler) FILTER (WHERE front IS NULL)
+    INTO lanes, woken FROM placed WHERE is_first;
+    PERFORM walpost.inbox_wake('public.inbox', name) FROM pg_catalog.unnest(woken) name;
 
     -- A row that has older tasks was made pending by hand, or by inbox_route_again(). The dead ones
     -- come back where its attempts were reset too, and all are summed up again.
@@ -191,7 +215,7 @@ BEGIN
                                         CASE WHEN revives THEN 0 ELSE t.attempts END
                                  FROM (SELECT t.state = 'dead' AND coalesce(i.attempts, 0) = 0 AS revives
                                        FROM public.inbox i WHERE i.idempotent_token = t.token) event)
-        WHERE t.inbox = 'public.inbox' AND t.token = ANY (routed) AND t.state <> 'pending'
+        WHERE t.inbox = 'public.inbox' AND t.token = ANY (known) AND t.state <> 'pending'
         RETURNING t.lane)
     SELECT pg_catalog.array_cat(lanes, pg_catalog.array_agg(older.lane)) INTO lanes FROM older;
 
@@ -239,10 +263,13 @@ SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
 DECLARE
     tokens uuid[];
     lanes bigint[];
+    finished record;
+    queued uuid[];
     has_more boolean;
 BEGIN
     IF NOT (SELECT s.uses_tasks FROM walpost.inbox_state s WHERE s.inbox = 'public.inbox') OR NOT (
-        EXISTS (SELECT FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox' AND t.is_changed)
+        EXISTS (SELECT FROM walpost.inbox_finished f WHERE f.inbox = 'public.inbox')
+        OR EXISTS (SELECT FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox' AND t.is_changed)
         OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL)
         OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at < walpost.inbox_never()))
     THEN
@@ -265,6 +292,21 @@ BEGIN
             FOR UPDATE SKIP LOCKED))
         RETURNING token, lane)
     SELECT pg_catalog.array_agg(token), pg_catalog.array_agg(lane) INTO tokens, lanes FROM followed;
+    FOR finished IN DELETE FROM walpost.inbox_finished f WHERE f.inbox = 'public.inbox' RETURNING f.* LOOP
+        lanes := pg_catalog.array_cat(lanes, finished.lanes);
+        queued := pg_catalog.array_cat(queued, finished.tokens);
+    END LOOP;
+    IF queued IS NOT NULL THEN
+        WITH tried AS (
+            SELECT token, coalesce(
+                (SELECT true FROM public.inbox i WHERE i.idempotent_token = token FOR NO KEY UPDATE SKIP LOCKED),
+                NOT EXISTS (SELECT FROM public.inbox i WHERE i.idempotent_token = token OFFSET 0)) AS is_free
+            FROM (SELECT DISTINCT pg_catalog.unnest(queued)) given(token) OFFSET 0)
+        SELECT pg_catalog.array_cat(tokens, pg_catalog.array_agg(token) FILTER (WHERE is_free)),
+               pg_catalog.array_agg(token) FILTER (WHERE NOT is_free)
+        INTO tokens, queued FROM tried;
+        INSERT INTO walpost.inbox_finished (inbox, tokens) SELECT 'public.inbox', queued WHERE queued IS NOT NULL;
+    END IF;
     IF tokens IS NOT NULL THEN
         PERFORM walpost.inbox_sum_up($1, tokens);
         DELETE FROM walpost.inbox_task t
@@ -337,7 +379,10 @@ BEGIN
                  AND t.type LIKE ANY (patterns) AND t.lane NOT IN (SELECT unnest(busy))
              ORDER BY t.sequence LIMIT fresh[n]));
         CONTINUE WHEN heads = '{}';
-        heads := walpost.inbox_drop_orphans($1, heads);
+        -- A batch passes over such rows by itself.
+        IF depths[n] = 1 THEN
+            heads := walpost.inbox_drop_orphans($1, heads);
+        END IF;
         RETURN QUERY
         SELECT behind.* FROM unnest(heads) given(id),
             LATERAL (SELECT h.lane, h.sequence FROM walpost.inbox_task h WHERE h.id = given.id LIMIT 1) head,
@@ -346,7 +391,8 @@ BEGIN
                      FROM walpost.inbox_task t
                      WHERE t.lane = head.lane AND t.state = 'pending'
                          AND t.sequence >= head.sequence
-                     ORDER BY t.sequence LIMIT greatest(least(depths[n], fresh[n] / greatest(cardinality(heads), 1)), 1)) behind;
+                     ORDER BY t.sequence LIMIT least(depths[n], 8 * fresh[n] / greatest(cardinality(heads), 1) + 1)) behind
+        LIMIT fresh[n] + retries[n];
     END LOOP;
 END
 $walpost$;
@@ -360,13 +406,50 @@ SET enable_seqscan = off SET jit = off AS $walpost$
 #variable_conflict use_variable
 DECLARE
     moment timestamptz := clock_timestamp();
-    ended uuid[] := pg_catalog.array_cat(done, skipped);
+    ended uuid[];
+    sole uuid[];
+    lanes bigint[];
+    tokens uuid[];
+    marks_outbox boolean;
     changed record;
 BEGIN
-    UPDATE walpost.inbox_task
-    SET state = CASE handler WHEN '' THEN 'skipped' ELSE 'done' END, is_head = false, is_changed = true,
-        receipt = NULL, retry_at = NULL, attempts = attempts + 1, ended_at = moment
-    WHERE id = ANY (ended);
+    -- An event's only task is not summed up: its row is marked, and the task goes at once.
+    WITH marked AS (
+        UPDATE public.inbox i
+        SET is_processed = true, processed_at = moment, retry_at = NULL, skipped_at = NULL,
+            attempts = t.attempts + 1, last_error = t.last_error
+        FROM (SELECT t.id, t.token, t.attempts, t.last_error FROM walpost.inbox_task t
+              WHERE t.id = ANY (done) AND NOT EXISTS (
+                  SELECT FROM walpost.inbox_task s
+                  WHERE s.token = t.token AND s.inbox = t.inbox AND s.id <> t.id OFFSET 0)
+              OFFSET 0) t
+        WHERE i.idempotent_token = t.token AND coalesce(NOT i.is_processed AND i.retry_at = walpost.inbox_never(), false)
+        RETURNING t.id, t.token, i.relay_slot, i.kafka_offset IS NULL AND i.source IS NOT NULL AS is_from_outbox
+    ), noted AS (
+        INSERT INTO walpost.inbox_outcome (inbox, relay_slot, token)
+        SELECT 'public.inbox', relay_slot, token FROM marked WHERE is_from_outbox)
+    SELECT pg_catalog.array_agg(id), bool_or(is_from_outbox) INTO sole, marks_outbox FROM marked;
+    IF marks_outbox THEN
+        PERFORM pg_notify('walpost_inbox', 'public.inbox');
+    END IF;
+    IF sole IS NOT NULL THEN
+        WITH gone AS (DELETE FROM walpost.inbox_task WHERE id = ANY (sole) RETURNING lane)
+        SELECT pg_catalog.array_agg(DISTINCT lane) INTO lanes FROM gone;
+    END IF;
+
+    IF pg_catalog.cardinality(done) + pg_catalog.cardinality(skipped) > coalesce(pg_catalog.cardinality(sole), 0) THEN
+        WITH kept AS (
+            UPDATE walpost.inbox_task
+            SET state = CASE handler WHEN '' THEN 'skipped' ELSE 'done' END, is_head = false,
+                receipt = NULL, retry_at = NULL, attempts = attempts + 1, ended_at = moment
+            WHERE id = ANY (pg_catalog.array_cat(done, skipped)) RETURNING id, token, lane)
+        SELECT pg_catalog.array_agg(id), pg_catalog.array_agg(token),
+               pg_catalog.array_cat(lanes, pg_catalog.array_agg(DISTINCT lane))
+        INTO ended, tokens, lanes FROM kept;
+    END IF;
+    IF lanes IS NOT NULL THEN
+        INSERT INTO walpost.inbox_finished (inbox, lanes, tokens) VALUES ('public.inbox', lanes, tokens);
+    END IF;
 
     FOR n IN 1 .. pg_catalog.cardinality(tasks) LOOP
         UPDATE walpost.inbox_task
@@ -391,6 +474,9 @@ BEGIN
     -- While another handler has yet to finish, the row is left to inbox_advance(), so that no
     -- handler ever waits for another's transaction.
     ended := pg_catalog.array_cat(ended, tasks);
+    IF ended = '{}' THEN
+        RETURN;
+    END IF;
     PERFORM walpost.inbox_sum_up($1, ARRAY(
         SELECT t.token FROM walpost.inbox_task t
         WHERE t.id = ANY (ended) AND NOT EXISTS (

@@ -75,6 +75,13 @@ BEGIN
     SELECT t.inbox, t.relay_slot, t.token, t.handler, fate, t.attempts + 1,
            1000000 * extract(epoch FROM clock_timestamp() - l.started_at), delay_ms
     FROM unnest(leases) l JOIN walpost.inbox_task t ON t.id = l.task;
+    -- NOTIFY takes a global lock at the commit, so it is kept for where someone else is waiting: another
+    -- handler for the key's next event, or the relay for its outbox row.
+    PERFORM CASE WHEN next.handler <> t.handler THEN walpost.inbox_wake('public.inbox', next.handler) END,
+            CASE WHEN t.relay_slot IS NOT NULL THEN pg_notify('walpost_inbox', 'public.inbox') END
+    FROM unnest(leases) l JOIN walpost.inbox_task t ON t.id = l.task LEFT JOIN LATERAL (
+        SELECT n.handler FROM walpost.inbox_task n
+        WHERE n.lane = t.lane AND n.state = 'pending' AND n.id <> t.id ORDER BY n.sequence LIMIT 1) next ON true;
     IF fate = 'done' THEN
         PERFORM walpost.inbox_record_tasks($1, ARRAY(SELECT l.task FROM unnest(leases) l),
                                            '{}', '{}', '{}', '{}', '{}', '{}', '{}', '{}');
@@ -85,15 +92,6 @@ BEGIN
                 ARRAY[(1000 * extract(epoch FROM clock_timestamp() - lease.started_at))::bigint], '{NULL}');
         END LOOP;
     END IF;
-    -- NOTIFY takes a global lock at the commit, so it is kept for where another handler is waiting.
-    -- This worker's next claim finds the key's next event if that is its own.
-    PERFORM walpost.inbox_wake('public.inbox', next.handler)
-    FROM unnest(leases) l JOIN walpost.inbox_task t ON t.id = l.task, LATERAL (
-        SELECT n.handler FROM walpost.inbox_task n
-        WHERE n.lane = t.lane AND n.state = 'pending' ORDER BY n.sequence LIMIT 1) next
-    WHERE next.handler <> t.handler;
-    PERFORM pg_notify('walpost_inbox', 'public.inbox')
-    FROM unnest(leases) l JOIN walpost.inbox_task t ON t.id = l.task WHERE t.relay_slot IS NOT NULL AND t.fan_out;
 END
 $walpost$;
 
@@ -373,7 +371,7 @@ BEGIN
     END LOOP;
     EXECUTE 'GRANT SELECT, INSERT, UPDATE, DELETE ON walpost.inbox_state, walpost.inbox_handler,
              walpost.inbox_handler_state, walpost.inbox_task, walpost.inbox_lease, walpost.inbox_outcome,
-             walpost.inbox_attempt TO ' || processors;
+             walpost.inbox_attempt, walpost.inbox_finished TO ' || processors;
 END
 $$;
 

@@ -7,17 +7,10 @@
 #include "outbox/names.h"
 
 const char *const inbox_state_tables[] = {
-    "walpost.inbox_claim",
-    "walpost.inbox_offset",
-    "walpost.inbox_rejected",
-    "walpost.inbox_state",
-    "walpost.inbox_handler",
-    "walpost.inbox_handler_state",
-    "walpost.inbox_task",
-    "walpost.inbox_lease",
-    "walpost.inbox_outcome",
-    "walpost.inbox_attempt",
-    NULL,
+    "walpost.inbox_claim",   "walpost.inbox_offset",   "walpost.inbox_rejected",
+    "walpost.inbox_state",   "walpost.inbox_handler",  "walpost.inbox_handler_state",
+    "walpost.inbox_task",    "walpost.inbox_lease",    "walpost.inbox_outcome",
+    "walpost.inbox_attempt", "walpost.inbox_finished", NULL,
 };
 
 char *inbox_resolve_name(struct db *db, const struct config *config, struct error *err)
