@@ -200,7 +200,9 @@ bool cron_parse(const char *text, struct cron *cron, struct error *err)
         !parse_field(rest[3], &month, &cron->months, cron, err) ||
         !parse_field(rest[4], &weekday, &cron->weekdays, cron, err))
         return false;
-    return next_reading(cron, 0) >= 0 || FAIL(err, ERROR_CONFIG, "no date matches it");
+    if (next_reading(cron, 0) < 0)
+        return FAIL(err, ERROR_CONFIG, "no date matches it");
+    return true;
 }
 
 static int64_t offset_s(GTimeZone *zone, int64_t unix_s)

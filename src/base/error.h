@@ -13,7 +13,7 @@ enum error_kind {
     ERROR_BAD_EVENT, /* this one event can never succeed */
     ERROR_CONFIG,    /* usage or configuration; exit 2 */
     ERROR_OPERATOR,  /* a person must act; exit 3 */
-    ERROR_GAP,       /* events may have been missed, which `recover` heals; exit 3 */
+    ERROR_GAP,       /* events may have been missed, so `recover` is needed; exit 3 */
 };
 
 struct error {

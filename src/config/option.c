@@ -63,15 +63,20 @@ bool option_assign(const struct option *option, void *values, const char *text, 
         return true;
     case OPTION_LIST:
         *(char ***)field = split_list(text);
-        return *text != '[' || FAIL(err, ERROR_CONFIG, "write a list as a, b with no brackets");
+        if (*text == '[')
+            return FAIL(err, ERROR_CONFIG, "write a list as a, b with no brackets");
+        return true;
     case OPTION_CHOICE:
         *(int *)field = find_choice(option->choices, word);
-        return *(int *)field >= 0 ||
-               FAIL(err, ERROR_CONFIG, "\"%s\" is not one of %s", word, option->choices);
+        if (*(int *)field < 0)
+            return FAIL(err, ERROR_CONFIG, "\"%s\" is not one of %s", word, option->choices);
+        return true;
     case OPTION_BOOL: {
         int choice = find_choice("false|true|no|yes|off|on", word);
+        if (choice < 0)
+            return FAIL(err, ERROR_CONFIG, "\"%s\" is neither true nor false", word);
         *(bool *)field = choice % 2 == 1;
-        return choice >= 0 || FAIL(err, ERROR_CONFIG, "\"%s\" is neither true nor false", word);
+        return true;
     }
     default:
         return assign_amount(option, field, word, err);

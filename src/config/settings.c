@@ -304,7 +304,9 @@ static bool add_variable(GPtrArray *settings, const char *variable, struct error
     g_autofree char *value = g_strstrip(g_strdup(equals + 1));
     bool added = strcmp(section, "handler") == 0 ? add_handler_variable(&gathering, key, value)
                                                  : add(&gathering, section, key, value);
-    return added || FAIL_PREFIX(err, "%s", name);
+    if (!added)
+        return FAIL_PREFIX(err, "%s", name);
+    return true;
 }
 
 static bool add_assignment(GPtrArray *settings, const char *assignment, struct error *err)
@@ -319,7 +321,9 @@ static bool add_assignment(GPtrArray *settings, const char *assignment, struct e
         return FAIL(err, ERROR_CONFIG, "--set takes section.key=value or handler.NAME.key=value");
     *dot = '\0';
     struct gathering gathering = {settings, "--set", NULL, err};
-    return add(&gathering, sides[0], dot + 1, g_strstrip(sides[1])) || FAIL_PREFIX(err, "--set");
+    if (!add(&gathering, sides[0], dot + 1, g_strstrip(sides[1])))
+        return FAIL_PREFIX(err, "--set");
+    return true;
 }
 
 GPtrArray *settings_gather(const char *common, const char *path, char *const *environment,

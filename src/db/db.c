@@ -238,7 +238,9 @@ bool db_discard(PGresult *result)
 
 bool db_check(struct db *db, struct error *err)
 {
-    return PQconsumeInput(db->conn) || fail_connection(db, "lost the connection to", err);
+    if (!PQconsumeInput(db->conn))
+        return fail_connection(db, "lost the connection to", err);
+    return true;
 }
 
 const char *db_text(const PGresult *result, int row, int column)

@@ -23,11 +23,11 @@ static struct summary summarize(const GArray *reports, int64_t stuck_after_ms)
     return summary;
 }
 
-static void describe(const char *verdict, const GArray *reports, int64_t stuck_after_ms,
+static void describe(const char *answer, const GArray *reports, int64_t stuck_after_ms,
                      GString *body)
 {
     static const char *const states[] = {"starting", "up", "standby", "down"};
-    g_string_append_printf(body, "%s\n", verdict);
+    g_string_append_printf(body, "%s\n", answer);
     for (guint i = 0; i < reports->len; i++) {
         const struct health_report *part = &g_array_index(reports, struct health_report, i);
         if (part->silent_ms > stuck_after_ms)

@@ -3,7 +3,7 @@
 
 #include "base/health.h"
 
-/* Each appends a verdict, then a line for each part, to `body`. */
+/* Each appends its answer, then a line for each part, to `body`. */
 
 /* False where a restart would help: a part's loop has not turned for `stuck_after_ms`. An outage
  * of the database or the broker is no such case. */

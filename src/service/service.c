@@ -6,16 +6,15 @@
 
 struct service {
     const struct config *config;
-    const struct task *tasks;
-    size_t count;
+    struct part part;
     struct error *err;
     bool ok;
 };
 
-static void *run_tasks(void *pointer)
+static void *run_part(void *pointer)
 {
     struct service *service = pointer;
-    service->ok = tasks_run(service->config, service->tasks, service->count, service->err);
+    service->ok = parts_run(service->config, &service->part, 1, service->err);
     return NULL;
 }
 
@@ -26,16 +25,15 @@ static bool run(struct service service, const struct http_config *http)
     struct main_loop *loop = main_loop_new(http, pipelines, NULL, service.err);
     if (!loop)
         return false;
-    GThread *thread = thread_start("task", run_tasks, &service);
+    GThread *thread = thread_start("part", run_part, &service);
     main_loop_run(loop);
     g_thread_join(thread);
     return service.ok;
 }
 
-bool service_run(const struct config *config, const struct task *tasks, size_t count,
-                 struct error *err)
+bool service_run_part(const struct config *config, struct part part, struct error *err)
 {
-    return run((struct service){config, tasks, count, err}, NULL);
+    return run((struct service){config, part, err}, NULL);
 }
 
 bool service_serve(const struct config *config, struct work work, struct error *err)
@@ -43,5 +41,5 @@ bool service_serve(const struct config *config, struct work work, struct error *
     if (!work_check(config, &work, err))
         return false;
     work.samples = config->http.listen != NULL;
-    return run((struct service){config, &(struct task){work_run, &work}, 1, err}, &config->http);
+    return run((struct service){config, {work_run, &work}, err}, &config->http);
 }

@@ -1,13 +1,19 @@
-/* Runs the long jobs of a command that has one pipeline, while the main thread takes signals. */
+/* Runs the work of a command that has one pipeline, while the main thread takes signals. */
 #pragma once
 
-#include "service/tasks.h"
+#include "service/parts.h"
 #include "service/work.h"
 
-/* Returns once all tasks have ended. SIGTERM, SIGINT or a task's failure asks all to stop; a second
- * signal ends the process at once. `err` is the first failure. */
-MUST_CHECK bool service_run(const struct config *config, const struct task *tasks, size_t count,
-                            struct error *err);
+/* Returns once the part has ended. SIGTERM or SIGINT asks it to stop; a second signal ends the
+ * process at once. */
+MUST_CHECK bool service_run_part(const struct config *config, struct part part, struct error *err);
+
+/* About to go. */
+struct task {
+    bool (*run)(const struct config *config, void *argument, struct error *err);
+};
+#define service_run(config, task, count, err)                                                      \
+    service_run_part(config, (struct part){(task)->run}, err)
 
 /* The same for `relay` and `inbox`, which also answer on http.listen. */
 MUST_CHECK bool service_serve(const struct config *config, struct work work, struct error *err);

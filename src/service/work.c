@@ -6,14 +6,14 @@
 #include "inbox/consume/consumer.h"
 #include "inbox/process/processor.h"
 #include "relay/relay.h"
+#include "service/parts.h"
 #include "service/sampler.h"
-#include "service/tasks.h"
 
 enum {
-    MOST_TASKS = 6
+    MOST_PARTS = 6
 };
 
-struct parts {
+struct work_state {
     struct relay_job relay;
     struct consumer_options consumer;
     struct processor_options processor;
@@ -32,24 +32,24 @@ bool work_check(const struct config *config, const struct work *work, struct err
 
 static bool run_relay(const struct config *config G_GNUC_UNUSED, void *pointer, struct error *err)
 {
-    struct parts *parts = pointer;
-    bool ok = supervise("relay", relay_session, &parts->relay, err);
-    parts->processor.until_idle = true;
+    struct work_state *state = pointer;
+    bool ok = supervise("relay", relay_session, &state->relay, err);
+    state->processor.until_idle = true;
     return ok;
 }
 
 static bool run_consumer(const struct config *config, void *pointer, struct error *err)
 {
-    struct parts *parts = pointer;
-    if (!consumer_serve(config, &parts->consumer, err))
+    struct work_state *state = pointer;
+    if (!consumer_serve(config, &state->consumer, err))
         return false;
-    parts->processor.until_idle = true;
+    state->processor.until_idle = true;
     return true;
 }
 
-static bool check_none_died(const struct parts *parts, struct error *err)
+static bool check_none_died(const struct work_state *state, struct error *err)
 {
-    int64_t died = parts->relay.parked + parts->consumer.rejected + parts->processor.died;
+    int64_t died = state->relay.parked + state->consumer.rejected + state->processor.died;
     if (died == 0)
         return true;
     error_set(err, ERROR_FAILED, "%s died", count_text(died, "event").text);
@@ -59,7 +59,7 @@ static bool check_none_died(const struct parts *parts, struct error *err)
 bool work_run(const struct config *config, void *pointer, struct error *err)
 {
     const struct work *work = pointer;
-    struct parts parts = {
+    struct work_state state = {
         .relay = {.config = config,
                   .until_now = work->until_now,
                   .until_lsn = work->until_lsn,
@@ -68,25 +68,25 @@ bool work_run(const struct config *config, void *pointer, struct error *err)
         .consumer = {.until_idle = work->ends},
         .processor = {.until_idle = work->ends && !work->relays && !work->consumes},
     };
-    struct task tasks[MOST_TASKS];
+    struct part parts[MOST_PARTS];
     size_t count = 0;
     if (work->relays)
-        tasks[count++] = (struct task){run_relay, &parts};
+        parts[count++] = (struct part){run_relay, &state};
     if (work->consumes)
-        tasks[count++] = (struct task){run_consumer, &parts};
+        parts[count++] = (struct part){run_consumer, &state};
     if (work->processes)
-        tasks[count++] = (struct task){processor_run, &parts.processor};
+        parts[count++] = (struct part){processor_run, &state.processor};
 
     unsigned halves =
         (work->relays ? HALF_OUTBOX : 0) | (work->consumes || work->processes ? HALF_INBOX : 0);
     enum half each[] = {HALF_OUTBOX, HALF_INBOX};
     for (size_t i = 0; i < G_N_ELEMENTS(each); i++) {
         if (halves & each[i])
-            tasks[count++] = (struct task){cleanup_on_schedule, &each[i], .background = true};
+            parts[count++] = (struct part){cleanup_on_schedule, &each[i], .background = true};
     }
     if (work->samples)
-        tasks[count++] = (struct task){sampler_run, &halves, .background = true};
-    if (!tasks_run(config, tasks, count, err))
+        parts[count++] = (struct part){sampler_run, &halves, .background = true};
+    if (!parts_run(config, parts, count, err))
         return false;
-    return !work->fails_on_dead || check_none_died(&parts, err);
+    return !work->fails_on_dead || check_none_died(&state, err);
 }

@@ -19,5 +19,5 @@ struct work {
 /* Fails with ERROR_CONFIG where the configuration lacks what those parts need. */
 MUST_CHECK bool work_check(const struct config *config, const struct work *work, struct error *err);
 
-/* A task (service/tasks.h) whose argument is a struct work. */
+/* A part (service/parts.h) whose argument is a struct work. */
 MUST_CHECK bool work_run(const struct config *config, void *work, struct error *err);

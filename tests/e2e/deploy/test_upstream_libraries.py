@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from urllib.parse import unquote
 
 import pytest
 
@@ -48,4 +49,4 @@ def test_conda_forges_compiler_and_libraries_make_a_working_relay(
     walpost.run("relay", "--until", "now")
 
     [record] = kafka.read(topic)
-    assert (record.headers["ce_id"], record.headers["ce_source"]) == (id, source)
+    assert (record.headers["ce_id"], unquote(record.headers["ce_source"])) == (id, source)

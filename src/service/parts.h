@@ -1,9 +1,9 @@
-/* The long jobs of a pipeline, which run side by side. */
+/* The parts of a pipeline, such as the relay and the clean-up, which run side by side. */
 #pragma once
 
 #include "config/config.h"
 
-struct task {
+struct part {
     /* Returns when its work is done, or soon after a stop is requested (base/stop.h). */
     bool (*run)(const struct config *config, void *argument, struct error *err);
     void *argument;
@@ -11,8 +11,8 @@ struct task {
     bool background;
 };
 
-/* Runs the first task on this thread and each other on a new one, and returns once all have ended.
+/* Runs the first part on this thread and each other on a new one, and returns once all have ended.
  * A failure asks the pipeline to stop, and so does the end of the work. `err` is the first failure.
  */
-MUST_CHECK bool tasks_run(const struct config *config, const struct task *tasks, size_t count,
+MUST_CHECK bool parts_run(const struct config *config, const struct part *parts, size_t count,
                           struct error *err);
