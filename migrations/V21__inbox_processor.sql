@@ -59,7 +59,10 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET j
 #variable_conflict use_variable
 DECLARE
     busy bigint[] := walpost.inbox_claimed_lanes('public.inbox');
-    reach integer := 2 * (cardinality(busy) + wanted) + 200;
+    -- A token takes 16 bytes, and the size of an array is known without reading it.
+    reach integer := 2 * wanted + 200 + 2 * (
+        SELECT coalesce(sum(size), 0) / 16 FROM (SELECT pg_column_size(c.tokens) FROM walpost.inbox_claim c
+                                                 WHERE c.inbox = 'public.inbox' ORDER BY c.id) claim(size));
 BEGIN
     claimed := cardinality(busy);
     WITH span AS MATERIALIZED (
@@ -282,6 +285,18 @@ EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
 END
 $$;
 
+-- A handler may delete its row. But one that stays pending would be handled again without end.
+CREATE OR REPLACE FUNCTION walpost.inbox_check_marked(public.inbox, tokens uuid[]) RETURNS void
+LANGUAGE plpgsql AS $walpost$
+#variable_conflict use_variable
+BEGIN
+    IF EXISTS (SELECT FROM public.inbox WHERE idempotent_token = ANY (tokens) AND NOT is_processed) THEN
+        RAISE SQLSTATE 'WP004' USING MESSAGE = 'a trigger or a policy keeps rows from being marked processed',
+                                     HINT = 'let walpost''s updates of the inbox through';
+    END IF;
+END
+$walpost$;
+
 -- Marks the rows in `done` and `skipped` processed, and records the fates of those in `tokens`:
 --   retry, dead   a failed attempt
 --   postponed     a retry that costs no attempt; throttled is the same at the receiver's wish
@@ -303,6 +318,19 @@ DECLARE
     ids text[];
     changed record;
 BEGIN
+    -- The usual case needs nothing back from the rows, which is cheaper.
+    IF NOT marks_outbox AND NOT (SELECT relhastriggers FROM pg_catalog.pg_class WHERE oid = 'public.inbox'::regclass) THEN
+        UPDATE public.inbox
+        SET is_processed = true, processed_at = moment, dead_at = NULL, retry_at = NULL,
+            attempts = coalesce(attempts, 0) + 1, run_alone = false, throttled_at = NULL, skipped_at = NULL
+        WHERE idempotent_token = ANY (done);
+        GET DIAGNOSTICS marked = ROW_COUNT;
+        IF marked < pg_catalog.cardinality(done) THEN
+            PERFORM walpost.inbox_check_marked($1, done);
+        END IF;
+        done := '{}';
+    END IF;
+
     FOREACH outbox_state IN ARRAY '{sent, skipped}'::text[] LOOP
         finished := CASE outbox_state WHEN 'sent' THEN done ELSE skipped END;
         CONTINUE WHEN pg_catalog.cardinality(finished) = 0;
@@ -316,12 +344,8 @@ BEGIN
         SELECT count(*) FILTER (WHERE is_processed), pg_catalog.array_agg(source::text) FILTER (WHERE is_ours),
                pg_catalog.array_agg(event_id::text) FILTER (WHERE is_ours)
         INTO marked, sources, ids FROM settled;
-        -- A handler may delete its row. But one that stays pending would be handled again without end.
         IF marked < pg_catalog.cardinality(finished) THEN
-            IF EXISTS (SELECT FROM public.inbox WHERE idempotent_token = ANY (finished) AND NOT is_processed) THEN
-                RAISE SQLSTATE 'WP004' USING MESSAGE = 'a trigger or a policy keeps rows from being marked processed',
-                                             HINT = 'let walpost''s updates of the inbox through';
-            END IF;
+            PERFORM walpost.inbox_check_marked($1, finished);
         END IF;
         IF ids IS NOT NULL THEN
             RETURN QUERY SELECT found.*, outbox_state FROM unnest(sources, ids) found;

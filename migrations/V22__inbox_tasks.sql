@@ -99,8 +99,10 @@ BEGIN
             skipped_at = CASE WHEN s.is_skipped THEN s.ended_at END
         FROM (SELECT DISTINCT pg_catalog.unnest(tokens)) given(token), LATERAL (
             SELECT max(t.attempts) AS attempts, max(t.ended_at) AS ended_at,
-                   (pg_catalog.array_agg(t.last_error ORDER BY t.state = 'done', t.ended_at DESC)
-                        FILTER (WHERE t.last_error IS NOT NULL))[1] AS last_error,
+                   CASE WHEN count(t.last_error) > 0 THEN (
+                       SELECT f.last_error FROM walpost.inbox_task f
+                       WHERE f.inbox = 'public.inbox' AND f.token = given.token AND f.last_error IS NOT NULL
+                       ORDER BY f.state = 'done', f.ended_at DESC LIMIT 1) END AS last_error,
                    max(t.ended_at) FILTER (WHERE t.state IN ('dead', 'discarded')) AS dead_at,
                    bool_or(t.state = 'pending') AS is_pending, bool_or(t.state = 'dead') AS is_dead,
                    bool_and(t.state = 'skipped') AS is_skipped

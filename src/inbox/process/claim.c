@@ -140,7 +140,8 @@ static bool insert_claims(struct db *db, const struct inbox *inbox, const GPtrAr
     }
     g_autofree char *sql = g_strdup_printf(
         "INSERT INTO walpost.inbox_claim (id, inbox, tokens, lanes, expires_at, has_tasks)"
-        " SELECT id::uuid, %s, ($4::uuid[])[first:last], ($5::bigint[])[first:last],"
+        " SELECT id::uuid, %s, ($4::uuid[])[first:last],"
+        " ARRAY(SELECT DISTINCT unnest(($5::bigint[])[first:last])),"
         " clock_timestamp() + %" PRId64 " * interval '1 ms', %s"
         " FROM unnest($1::text[], $2::bigint[], $3::bigint[]) claim(id, first, last)",
         inbox->literal, inbox->config->inbox.lease_ms,

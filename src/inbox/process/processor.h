@@ -15,6 +15,6 @@ struct processor_options {
 /* Fails with ERROR_CONFIG where no handler is configured, or a remote one cannot work. */
 MUST_CHECK bool processor_check(const struct config *config, struct error *err);
 
-/* A task (service/service.h) whose argument is a struct processor_options. With relay.sink =
+/* A part (service/parts.h) whose argument is a struct processor_options. With relay.sink =
  * handlers it also settles the outbox rows. */
 MUST_CHECK bool processor_run(const struct config *config, void *options, struct error *err);
