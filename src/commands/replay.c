@@ -75,7 +75,7 @@ static bool run_replay(const struct config *config, void *unused G_GNUC_UNUSED, 
 
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
 {
-    return read_flags(err) && service_run(config, &(struct task){run_replay}, 1, err);
+    return read_flags(err) && service_run_part(config, (struct part){run_replay}, err);
 }
 
 const struct command replay_command = {

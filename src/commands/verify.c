@@ -42,8 +42,8 @@ static bool prepare_reader(struct row_reader *reader, struct error *err)
     return true;
 }
 
-/* One record would vouch for all the rows that share its id, and an inbox keeps only one of them.
- */
+/* Rows that share an id would all count as found once one of them is in Kafka, and an inbox keeps
+ * only one of them. */
 static bool check_ids(const struct row_reader *reader, struct error *err)
 {
     const struct outbox *first = NULL;

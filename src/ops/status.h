@@ -21,6 +21,7 @@ struct relay_status {
     int64_t replay_ms;      /* how long ago that was; -1 where unknown */
     int64_t backfill_left;
     struct row_count pending, dead; /* of all tables */
+    const char *why_uncounted;      /* NULL unless a count of `pending` was tried in vain */
     /* The events of walpost.schedule, and rows that wait for their due time. */
     struct scheduled_status scheduled;
 };

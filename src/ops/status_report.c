@@ -143,6 +143,8 @@ static void append_relay_text(GString *out, const struct status *status)
     if (relay->backfill_left > 0)
         line(out, "backfill", "%" PRId64 " rows to go", relay->backfill_left);
     count_line(out, "pending rows", relay->pending);
+    if (relay->why_uncounted)
+        line(out, "pending rows", "not counted: %s", relay->why_uncounted);
     if (relay->scheduled.events.count > 0)
         count_line(out, "scheduled", relay->scheduled.events);
     if (relay->scheduled.overdue > 0)

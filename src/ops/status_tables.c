@@ -82,6 +82,15 @@ static bool count_pending(struct db *db, const struct outboxes *outboxes, const 
     return true;
 }
 
+static const char *why_uncounted(const struct outbox *outbox, const char *obstacle)
+{
+    if (obstacle)
+        return "a table cannot be read in full";
+    if (outbox->after_publish == AFTER_KEEP)
+        return "published rows are not marked";
+    return "no index finds them, and status never reads a whole table";
+}
+
 static void add_table(GArray *tables, const char *name, struct row_count pending,
                       const char *trouble)
 {
@@ -120,8 +129,11 @@ bool status_count_tables(struct db *db, const struct outboxes *outboxes,
         !count_pending(db, outboxes, reasons, pending, err))
         return false;
     status->pending = (struct row_count){.known = true, .exact = true};
-    for (size_t i = 0; i < outboxes->count; i++)
+    for (size_t i = 0; i < outboxes->count; i++) {
         add_count(&status->pending, pending[i]);
+        if (!pending[i].known)
+            status->why_uncounted = why_uncounted(outboxes->items[i], reasons[i]);
+    }
     if (!tables)
         return true;
     for (size_t i = 0; i < outboxes->count; i++)

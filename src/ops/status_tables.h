@@ -4,7 +4,7 @@
 #include "ops/status.h"
 #include "outbox/outboxes.h"
 
-/* Sets status->pending and status->hidden. Unless `tables` is NULL, it appends a struct
+/* Sets status->pending, why_uncounted and hidden. Unless `tables` is NULL, it appends a struct
  * table_status for each outbox, and for each table that is left out or has only dead letters left.
  */
 MUST_CHECK bool status_count_tables(struct db *db, const struct outboxes *outboxes,

@@ -138,7 +138,8 @@ def test_large_outbox_is_estimated_or_left_uncounted_but_never_scanned(db, walpo
     assert ("pending rows  over 100000" in walpost.run("status").stdout) == indexed
     db.sql("ANALYZE outbox")
     assert status(walpost)["pending"] == (120_000 if indexed else None)
-    assert ("pending rows  about 120000" in walpost.run("status").stdout) == indexed
+    line = "about 120000" if indexed else "not counted: no index finds them"
+    assert f"pending rows  {line}" in walpost.run("status").stdout
 
 
 @pytest.mark.slow
