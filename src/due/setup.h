@@ -4,7 +4,7 @@
 #include "outbox/outboxes.h"
 
 enum {
-    DUE_MIGRATION = 25 /* made the timer's tables */
+    DUE_MIGRATION = 13 /* made the timer's tables */
 };
 
 /* Writes each outbox's columns to walpost.outbox_columns, for walpost.save and walpost.schedule,

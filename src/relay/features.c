@@ -4,7 +4,7 @@
 
 /* The migration that came with them. */
 enum {
-    VERSION = 30
+    VERSION = 14
 };
 
 /* Version 0.1.0 would publish other rows, give them other ids, or mark them otherwise. */

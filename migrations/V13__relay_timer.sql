@@ -71,7 +71,7 @@ BEGIN
     IF pg_try_advisory_xact_lock(hashtext('walpost.schedule')) THEN
         BEGIN
             INSERT INTO walpost.feature (scope, name, version)
-            SELECT unnest(slots), 'walpost.schedule', 25 ON CONFLICT DO NOTHING;
+            SELECT unnest(slots), 'walpost.schedule', 13 ON CONFLICT DO NOTHING;
         EXCEPTION WHEN serialization_failure THEN
             NULL;
         END;
@@ -185,4 +185,4 @@ REVOKE ALL ON FUNCTION walpost.check_may_insert, walpost.turn_on_schedule, walpo
     walpost.schedule(timestamptz, text, text, jsonb, text, anycompatible, text, jsonb, regclass)
 FROM PUBLIC;
 
-INSERT INTO walpost.migration (version) VALUES (25) ON CONFLICT DO NOTHING;
+INSERT INTO walpost.migration (version) VALUES (13) ON CONFLICT DO NOTHING;

@@ -375,4 +375,4 @@ BEGIN
 END
 $$;
 
-INSERT INTO walpost.migration (version, target) VALUES (23, 'public.inbox') ON CONFLICT DO NOTHING;
+INSERT INTO walpost.migration (version, target) VALUES (11, 'public.inbox') ON CONFLICT DO NOTHING;

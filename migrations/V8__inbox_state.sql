@@ -352,4 +352,4 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE c.oid = inbox::regclass
 $$;
 
-INSERT INTO walpost.migration (version, target) VALUES (20, 'public.inbox') ON CONFLICT DO NOTHING;
+INSERT INTO walpost.migration (version, target) VALUES (8, 'public.inbox') ON CONFLICT DO NOTHING;

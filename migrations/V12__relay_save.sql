@@ -107,4 +107,4 @@ BEGIN
 END
 $$;
 
-INSERT INTO walpost.migration (version) VALUES (24) ON CONFLICT DO NOTHING;
+INSERT INTO walpost.migration (version) VALUES (12) ON CONFLICT DO NOTHING;

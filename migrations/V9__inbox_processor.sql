@@ -438,4 +438,4 @@ BEGIN
 END
 $walpost$;
 
-INSERT INTO walpost.migration (version, target) VALUES (21, 'public.inbox') ON CONFLICT DO NOTHING;
+INSERT INTO walpost.migration (version, target) VALUES (9, 'public.inbox') ON CONFLICT DO NOTHING;

@@ -6,4 +6,4 @@ ALTER TABLE walpost.relay
     -- The topics that it has written a position to, so that a lost one is noticed.
     ADD COLUMN IF NOT EXISTS position_topics text[];
 
-INSERT INTO walpost.migration (version) VALUES (40) ON CONFLICT DO NOTHING;
+INSERT INTO walpost.migration (version) VALUES (15) ON CONFLICT DO NOTHING;

@@ -607,4 +607,4 @@ BEGIN
 END
 $walpost$;
 
-INSERT INTO walpost.migration (version, target) VALUES (22, 'public.inbox') ON CONFLICT DO NOTHING;
+INSERT INTO walpost.migration (version, target) VALUES (10, 'public.inbox') ON CONFLICT DO NOTHING;

@@ -185,4 +185,4 @@ DROP TRIGGER IF EXISTS fence ON walpost.relay;
 CREATE TRIGGER fence BEFORE UPDATE OF epoch, done_lsn ON walpost.relay
 FOR EACH ROW EXECUTE FUNCTION walpost.fence_row('slot');
 
-INSERT INTO walpost.migration (version) VALUES (30) ON CONFLICT DO NOTHING;
+INSERT INTO walpost.migration (version) VALUES (14) ON CONFLICT DO NOTHING;
