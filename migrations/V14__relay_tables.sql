@@ -24,7 +24,8 @@ CREATE TABLE IF NOT EXISTS walpost.relay_table (
     columns     jsonb,
     -- Rows from before this LSN may lack one of them, as the table got it later.
     gained_lsn  pg_lsn,
-    -- Both are NULL for a slot's only table, whose fingerprint is in walpost.relay.
+    -- Both are NULL for a slot's only table, whose fingerprint is in walpost.relay, and for one that
+    -- has yet to join. A table that is left out after it has joined keeps them.
     version     text,
     fingerprint jsonb,
     -- For a table that has just joined: its rows in walpost.early_row committed before this LSN.
@@ -32,6 +33,8 @@ CREATE TABLE IF NOT EXISTS walpost.relay_table (
     -- Whether those rows are in the backlog, so that the stream must leave them out. Otherwise the
     -- stream goes first, and those that it has not shown by that LSN are published then.
     early_first boolean NOT NULL DEFAULT false,
+    -- Before this LSN its name belonged to a table that was served, and wal2json gives only names.
+    shared_until pg_lsn,
     -- For a table that is gone: what was lost with it. It stays until a recovery.
     loss        text,
     PRIMARY KEY (slot, table_oid)

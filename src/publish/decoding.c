@@ -90,18 +90,18 @@ static const struct outbox *outbox_at(const struct decoding *decoding, int index
     return decoding->plan.outboxes->items[index];
 }
 
+/* `known` is why the row cannot be published, or NULL. */
 static void offer_row(struct decoding *decoding, struct publisher *publisher,
-                      const struct outbox *outbox, const struct slice *row)
+                      const struct outbox *outbox, const struct slice *row,
+                      const struct error *known)
 {
-    struct offer offer = {outbox, row, decoding->origin};
+    struct offer offer = {outbox, row, decoding->origin, .fault = known};
     struct error fault;
     int bad = encoding_convert(decoding->encoding, &offer.row, (size_t)outbox->table->column_count);
-    if (!outbox->rows)
-        gone_table_explain(outbox, &fault);
-    else if (bad >= 0)
+    if (bad >= 0 && !known) {
         encoding_explain(decoding->encoding, outbox_column(outbox, bad)->name, &fault);
-    if (!outbox->rows || bad >= 0)
         offer.fault = &fault;
+    }
     publisher_offer(publisher, &offer);
 }
 
@@ -128,38 +128,57 @@ static bool sql_names_equal(const char *a, const char *b)
     }
 }
 
-static bool is_left_out(const struct outboxes *outboxes, const struct outbox *named)
+/* `oid` is 0 where the plugin gives only the name. */
+static const struct left_out *find_left_out(const struct outboxes *outboxes, Oid oid,
+                                            const char *name)
 {
     for (guint i = 0; i < outboxes->left_out->len; i++) {
         const struct left_out *table = outboxes->left_out->pdata[i];
-        if (table->oid && sql_names_equal(table->name, named->name))
-            return true;
+        if (table->oid && (oid ? table->oid == oid : sql_names_equal(table->name, name)))
+            return table;
     }
-    return false;
+    return NULL;
 }
 
-/* The rows of a table that is left out stay in it until it joins. They are counted all the same, so
+/* The rows of a table that has yet to join stay in it until then. They are counted all the same, so
  * that a position's ordinal means the same whichever tables are served. */
 static void take_other(struct decoding *decoding, struct publisher *publisher, struct change change)
 {
     if (!decoder_plan_matches(decoding->patterns, change.table))
         return;
     const struct outbox *gone = gone_table_for(decoding, change.table);
-    bool is_skipped = is_left_out(decoding->plan.outboxes, gone);
-    if (!is_skipped && is_newer_than_outboxes(decoding))
-        decoding->is_stale = true;
-    else if (window_count(publisher_window(publisher)) && !is_skipped)
-        offer_row(decoding, publisher, gone, change.row);
+    const struct left_out *left_out =
+        find_left_out(decoding->plan.outboxes, change.table->oid, gone->name);
+    GHashTable *suspended = decoding->plan.suspended;
+    bool is_skipped = left_out && !(suspended && g_hash_table_contains(suspended, left_out));
+    decoding->is_stale = !left_out && is_newer_than_outboxes(decoding);
+    if (decoding->is_stale || !window_count(publisher_window(publisher)) || is_skipped)
+        return;
+    struct error fault;
+    if (left_out) {
+        error_set(&fault, ERROR_BAD_EVENT, "%s", left_out->text);
+        error_hint(&fault, "%s; then run `walpost dead retry`", left_out->hint);
+    } else {
+        gone_table_explain(gone, &fault);
+    }
+    offer_row(decoding, publisher, gone, change.row, &fault);
 }
 
-static bool take_incomplete(struct decoding *decoding, struct change change, struct error *err)
+/* A new tenant's migrations may insert a row before they add a column. */
+static bool take_incomplete(struct decoding *decoding, struct window *window, struct change change,
+                            struct error *err)
 {
+    const struct outbox *outbox = outbox_at(decoding, change.table->index);
+    lsn_t commit_lsn = decoding->origin.commit_lsn;
     decoding->is_stale = is_newer_than_outboxes(decoding);
     if (decoding->is_stale)
         return true;
+    if (decoding->is_listed && decoding->is_listed(decoding->context, outbox, commit_lsn)) {
+        window_count(window);
+        return true;
+    }
     return FAIL(err, ERROR_GAP, "a row of %s committed at %s was logged without column \"%s\"",
-                outbox_at(decoding, change.table->index)->name,
-                lsn_text(decoding->origin.commit_lsn).text, change.table->lacking);
+                outbox->name, lsn_text(commit_lsn).text, change.table->lacking);
 }
 
 static bool take_data(struct decoding *decoding, struct publisher *publisher,
@@ -173,7 +192,8 @@ static bool take_data(struct decoding *decoding, struct publisher *publisher,
         break;
     case CHANGE_INSERT:
         if (window_count(window))
-            offer_row(decoding, publisher, outbox_at(decoding, change.table->index), change.row);
+            offer_row(decoding, publisher, outbox_at(decoding, change.table->index), change.row,
+                      NULL);
         break;
     case CHANGE_OTHER:
         take_other(decoding, publisher, change);
@@ -185,7 +205,7 @@ static bool take_data(struct decoding *decoding, struct publisher *publisher,
     case CHANGE_NONE:
         break;
     case CHANGE_INCOMPLETE:
-        return take_incomplete(decoding, change, err);
+        return take_incomplete(decoding, window, change, err);
     case CHANGE_MALFORMED:
         return FAIL(err, ERROR_OPERATOR, "%s sent a message that cannot be read, after %s",
                     decoding->plan.plugin, lsn_text(window_head(window).done_lsn).text);

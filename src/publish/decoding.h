@@ -21,12 +21,18 @@ struct slot_plan {
     const struct snapshot *loaded;
     /* A table has gained its key or type column after `start_lsn`, so rows may rightly lack it. */
     bool columns_may_be_new;
+    /* A set of the struct left_out that had joined the slot. Their rows are parked, where those of
+     * the others wait in their tables. May be NULL. */
+    GHashTable *suspended;
 };
 
 struct decoding {
     struct slot_plan plan;
-    lsn_t pause_lsn;      /* the source also ends once it has passed this; 0 is never */
-    bool is_stale;        /* it has ended as `plan.loaded` says, in the middle of a transaction */
+    lsn_t pause_lsn; /* the source also ends once it has passed this; 0 is never */
+    bool is_stale;   /* it has ended as `plan.loaded` says, in the middle of a transaction */
+    /* Whether the table's rows of that commit are also read from the table. May be NULL. */
+    bool (*is_listed)(void *context, const struct outbox *outbox, lsn_t commit_lsn);
+    void *context;
     struct origin origin; /* of the transaction being read, or the last */
     bool in_transaction;
     int64_t late_us; /* how long after its commit the server sent that one, where that is known */

@@ -1,5 +1,6 @@
-/* Stands for a table that the WAL has rows of, but that has been dropped or renamed since. Without
- * the table nobody can say what its events look like, so its rows can only be parked. No I/O. */
+/* Stands for a table that the WAL has rows of, but that has been dropped, renamed or left out
+ * since. Without the table nobody can say what its events look like, so its rows can only be
+ * parked. No I/O. */
 #pragma once
 
 #include "outbox/outbox.h"

@@ -82,18 +82,15 @@ static bool read_published(struct early_rows *self, struct db *db, const char *s
 {
     g_autoptr(PGresult) keys =
         db_query(db, err,
-                 "SELECT table_oid || ' ' || id, early_until FROM walpost.early_row"
+                 "SELECT table_oid || ' ' || id FROM walpost.early_row"
                  " JOIN walpost.relay_table USING (slot, table_oid) WHERE slot = $1 AND early_first"
                  " LIMIT " MOST_PUBLISHED,
                  slot);
     if (!keys)
         return false;
-    self->published = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    for (int row = 0; row < PQntuples(keys); row++) {
-        lsn_t until = db_lsn(keys, row, 1);
-        g_hash_table_insert(self->published, g_strdup(db_text(keys, row, 0)),
-                            g_memdup2(&until, sizeof until));
-    }
+    self->published = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    for (int row = 0; row < PQntuples(keys); row++)
+        g_hash_table_add(self->published, g_strdup(db_text(keys, row, 0)));
     return true;
 }
 
@@ -105,30 +102,47 @@ bool early_rows_update(struct early_rows *self, struct db *db, const char *slot,
         return false;
     g_autoptr(PGresult) left =
         db_query(db, err,
-                 "SELECT min(early_until), max(early_until), bool_or(NOT early_first),"
-                 " bool_or(early_first) FROM walpost.relay_table"
-                 " WHERE slot = $1 AND early_until IS NOT NULL",
+                 "SELECT table_oid, early_until, early_first FROM walpost.relay_table"
+                 " WHERE slot = $1 AND early_until IS NOT NULL ORDER BY early_until",
                  slot);
     if (!left)
         return false;
-    *self = (struct early_rows){db_lsn(left, 0, 0), db_lsn(left, 0, 1), db_bool(left, 0, 2)};
-    return !db_bool(left, 0, 3) || read_published(self, db, slot, err);
+    bool some_went_first = false;
+    self->joined = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    for (int row = 0; row < PQntuples(left); row++) {
+        self->next_lsn = db_lsn(left, 0, 1);
+        self->last_lsn = db_lsn(left, row, 1);
+        self->awaits_stream |= !db_bool(left, row, 2);
+        some_went_first |= db_bool(left, row, 2);
+        g_hash_table_insert(self->joined, GUINT_TO_POINTER(db_number(left, row, 0)),
+                            g_memdup2(&self->last_lsn, sizeof self->last_lsn));
+    }
+    return some_went_first ? read_published(self, db, slot, err) : true;
 }
 
 void early_rows_clear(struct early_rows *self)
 {
+    g_clear_pointer(&self->joined, g_hash_table_unref);
     g_clear_pointer(&self->published, g_hash_table_unref);
     *self = (struct early_rows){0};
 }
 
+bool early_rows_cover(const struct early_rows *self, const struct outbox *outbox, lsn_t commit_lsn)
+{
+    const lsn_t *until =
+        self->joined ? g_hash_table_lookup(self->joined, GUINT_TO_POINTER(outbox->table->oid))
+                     : NULL;
+    return until && commit_lsn < *until;
+}
+
 bool early_rows_went_first(const struct early_rows *self, const struct event *event)
 {
-    if (!self->published || !event->origin.commit_lsn)
+    if (!self->published || !event->origin.commit_lsn ||
+        !early_rows_cover(self, event->outbox, event->origin.commit_lsn))
         return false;
     g_autofree char *key =
         g_strdup_printf("%u %.*s", event->outbox->table->oid, SLICE_ARGS(event->id));
-    const lsn_t *until = g_hash_table_lookup(self->published, key);
-    return until && event->origin.commit_lsn < *until;
+    return g_hash_table_contains(self->published, key);
 }
 
 bool early_rows_cross_off(const struct early_rows *self, struct db *db, const char *slot,

@@ -27,6 +27,7 @@ MUST_CHECK bool early_rows_keep_only(struct db *db, const char *slot, const char
 struct early_rows {
     lsn_t next_lsn, last_lsn; /* the first and the last moment of joining; 0 where there is none */
     bool awaits_stream;       /* some are expected on the stream */
+    GHashTable *joined;       /* from a table's OID to the LSN of its joining, or NULL */
     GHashTable *published;    /* those that went first, or NULL */
 };
 
@@ -39,6 +40,9 @@ void early_rows_clear(struct early_rows *self);
 
 /* Whether the stream is to leave the event out. */
 bool early_rows_went_first(const struct early_rows *self, const struct event *event);
+
+/* Whether the table's rows of that commit are among them, if they were still pending. */
+bool early_rows_cover(const struct early_rows *self, const struct outbox *outbox, lsn_t commit_lsn);
 
 /* Crosses off those that the stream has shown, in the batch's transaction. */
 MUST_CHECK bool early_rows_cross_off(const struct early_rows *self, struct db *db, const char *slot,

@@ -12,7 +12,7 @@ enum {
 };
 
 /* $2 to $4 are the tables' OIDs, names and columns. A table without columns is left out. A new name
- * empties the version, so that the fingerprint is compared. A table that joins has no fingerprint.
+ * empties the version, so that the fingerprint is compared.
  */
 static const char record_tables[] =
     "INSERT INTO walpost.relay_table AS t (slot, table_oid, outbox, is_served, columns)"
@@ -22,8 +22,7 @@ static const char record_tables[] =
     " is_served = excluded.is_served, columns = coalesce(excluded.columns, t.columns),"
     " gained_lsn = CASE WHEN t.columns ?& ARRAY(SELECT jsonb_object_keys(excluded.columns))"
     "  IS FALSE THEN pg_current_wal_insert_lsn() ELSE t.gained_lsn END,"
-    " version = CASE WHEN excluded.is_served AND t.outbox = excluded.outbox THEN t.version END,"
-    " fingerprint = CASE WHEN excluded.is_served THEN t.fingerprint END"
+    " version = CASE WHEN t.outbox = excluded.outbox THEN t.version END"
     " WHERE (t.outbox, t.is_served, t.columns, t.loss) IS DISTINCT FROM"
     " (excluded.outbox, excluded.is_served, coalesce(excluded.columns, t.columns), NULL)";
 
@@ -131,18 +130,48 @@ static int64_t rows_of(const PGresult *counts, const char *oid)
     return 0;
 }
 
-/* A table that is left out has its pending rows listed again when it joins. */
+/* A table that is left out before its older rows are published has to join anew. Any other goes on
+ * where it was, since its events are parked meanwhile. */
+static bool unjoin_unfinished(struct db *db, const char *slot, const PGresult *unpublished,
+                              struct error *err)
+{
+    g_autoptr(GString) oids = g_string_new("{}");
+    for (int row = 0; row < PQntuples(unpublished); row++)
+        sql_array_add(oids, db_slice(unpublished, row, 0));
+    return db_exec(
+        db, err,
+        "UPDATE walpost.relay_table SET version = NULL, fingerprint = NULL, early_until = NULL"
+        " WHERE slot = $1 AND NOT is_served AND (table_oid = ANY ($2) OR early_until IS NOT NULL)",
+        slot, oids->str);
+}
+
+static bool note_shared_names(struct db *db, const char *slot, const char *present,
+                              struct error *err)
+{
+    return db_exec(
+        db, err,
+        "UPDATE walpost.relay_table SET shared_until = pg_current_wal_insert_lsn()"
+        " WHERE slot = $1 AND NOT is_served AND outbox IN (SELECT outbox FROM walpost.relay_table"
+        " WHERE slot = $1 AND fingerprint IS NOT NULL AND table_oid NOT IN (SELECT "
+        "unnest($2::oid[])))",
+        slot, present);
+}
+
 static bool let_leave(const struct session *session, struct db *db, struct error *err)
 {
     const char *slot = session->names.slot;
     g_autofree char *served = served_oids(session->outboxes, false);
     g_autofree char *present = served_oids(session->outboxes, true);
     g_autoptr(PGresult) unpublished = backlog_keep_only(db, slot, served, err);
-    if (!unpublished || !early_rows_keep_only(db, slot, served, err))
+    if (!unpublished || !unjoin_unfinished(db, slot, unpublished, err) ||
+        !early_rows_keep_only(db, slot, served, err))
+        return false;
+    if (!*session->state.publication && !note_shared_names(db, slot, present, err))
         return false;
     g_autoptr(PGresult) gone = db_query(
         db, err,
-        "SELECT table_oid, outbox, is_served FROM walpost.relay_table WHERE slot = $1"
+        "SELECT table_oid, outbox, fingerprint IS NOT NULL"
+        " FROM walpost.relay_table WHERE slot = $1"
         " AND loss IS NULL AND table_oid NOT IN (SELECT unnest($2::oid[])) ORDER BY outbox",
         slot, present);
     if (!gone)
@@ -182,8 +211,8 @@ static bool read_before(const struct session *session, struct db *db, struct bef
                         struct error *err)
 {
     const struct state *state = &session->state;
-    const char *recorded =
-        "SELECT table_oid FROM walpost.relay_table WHERE slot = $1 AND is_served = $2";
+    const char *recorded = "SELECT table_oid FROM walpost.relay_table WHERE slot = $1"
+                           " AND (is_served OR fingerprint IS NOT NULL) = $2";
     g_autoptr(GHashTable) outdated = g_hash_table_new(NULL, NULL);
     if (!add_oids(before->served, db_query(db, err, recorded, state->name, "true")) ||
         !add_oids(before->missed, db_query(db, err, recorded, state->name, "false")) ||

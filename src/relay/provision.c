@@ -173,7 +173,7 @@ bool provision_slot(struct session *session, int64_t *listed, struct error *err)
     return session_reread(session, err);
 }
 
-bool provision_heal(struct session *session, enum backfill rows, struct error *err)
+bool provision_recover(struct session *session, enum backfill rows, struct error *err)
 {
     struct state old = session->state;
     struct outboxes *outboxes = session->outboxes;

@@ -22,7 +22,7 @@ MUST_CHECK bool provision_record(struct session *session, const char *plugin,
 MUST_CHECK bool provision_slot(struct session *session, int64_t *listed, struct error *err);
 
 /* Replaces the slot after a gap, and logs what may be lost. */
-MUST_CHECK bool provision_heal(struct session *session, enum backfill rows, struct error *err);
+MUST_CHECK bool provision_recover(struct session *session, enum backfill rows, struct error *err);
 
 /* Adds rows to the backlog of a sound slot. Rows that are kept unmarked do not count as pending. */
 MUST_CHECK bool provision_list(struct session *session, enum backfill rows, struct error *err);

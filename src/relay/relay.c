@@ -84,13 +84,13 @@ static bool mend(struct relay_job *job, struct session *session, struct error *e
     bool whole = continuity_check(&session->state, &session->history, err);
     if (whole && !job->gap_seen)
         return *session->state.owed ? provision_slot(session, &listed, err) : true;
-    if (!job->heals)
+    if (!job->recovers_gaps)
         return false;
     if (!whole)
         log_warning("%s", err->text);
-    if (!provision_heal(session, job->rows, err))
+    if (!provision_recover(session, job->rows, err))
         return false;
-    job->healed = true;
+    job->has_recovered = true;
     job->gap_seen = job->relists = false;
     return true;
 }
@@ -196,8 +196,8 @@ bool relay_session(void *pointer, struct health *health, struct error *err)
     job->logged = NULL;
     if (!ok && (err->kind == ERROR_GAP || err->kind == ERROR_OPERATOR))
         remember_drift(job->config);
-    /* The next session heals it. */
-    if (!ok && err->kind == ERROR_GAP && job->heals)
+    /* The next session recovers from it. */
+    if (!ok && err->kind == ERROR_GAP && job->recovers_gaps)
         err->kind = ERROR_TRANSIENT;
     return ok;
 }
@@ -227,12 +227,12 @@ static bool rows_have_a_status(const struct config *config, bool *pending_means_
 
 bool relay_recover(const struct config *config, enum backfill rows, struct error *err)
 {
-    struct relay_job job = {config, .until_now = true, .heals = true, .recovering = true,
+    struct relay_job job = {config, .until_now = true, .recovers_gaps = true, .recovering = true,
                             .rows = rows};
     bool pending_means_unsent = false;
     if (!rows_have_a_status(config, &pending_means_unsent, err) || !recover_once(&job, err))
         return false;
-    if (!job.healed) {
+    if (!job.has_recovered) {
         /* A sound slot is kept. It was drained first, so what is pending now did not come by it. */
         log_info("there is no gap, so the slot stays");
         job.relists = rows == BACKFILL_ALL || pending_means_unsent;

@@ -11,12 +11,15 @@ struct relay_job {
     const struct config *config;
     bool until_now;  /* sets `until_lsn` once the database answers */
     lsn_t until_lsn; /* 0 is for ever */
-    bool heals;      /* it recovers from a gap by itself, instead of failing */
+    /* It recovers from a gap by itself, instead of failing. */
+    union {
+        bool recovers_gaps, heals;
+    };
     bool recovering; /* for `walpost recover`, which does not wait as a standby */
     bool relists;    /* adds `rows` to the backlog of a sound slot, once */
     enum backfill rows;
 
-    bool healed;
+    bool has_recovered;
     bool gap_seen;     /* the last session met a gap that leaves no trace in the catalogue */
     bool starts_again; /* the last session ended well, but a new one must go on from it */
     int64_t catch_up_after_ms;

@@ -140,6 +140,33 @@ bool served_check(struct db *db, const struct state *state, struct outboxes *out
     return true;
 }
 
+GHashTable *served_suspended(struct db *db, const struct state *state,
+                             const struct outboxes *outboxes, struct error *err)
+{
+    g_autoptr(GHashTable) suspended = g_hash_table_new(NULL, NULL);
+    if (outboxes->left_out->len == 0)
+        return g_steal_pointer(&suspended);
+    g_autofree char *oids = served_oids(outboxes, false);
+    g_autoptr(PGresult) joined =
+        db_query(db, err,
+                 "SELECT table_oid, outbox FROM walpost.relay_table WHERE slot = $1"
+                 " AND (is_served OR fingerprint IS NOT NULL OR shared_until > $2)"
+                 " AND table_oid NOT IN (SELECT unnest($3::oid[]))",
+                 state->name, lsn_text(state->position.done_lsn).text, oids);
+    if (!joined)
+        return NULL;
+    bool goes_by_name = !*state->publication;
+    for (guint i = 0; i < outboxes->left_out->len; i++) {
+        struct left_out *table = outboxes->left_out->pdata[i];
+        for (int row = 0; row < PQntuples(joined); row++) {
+            if (db_number(joined, row, 0) == table->oid ||
+                (goes_by_name && strcmp(db_text(joined, row, 1), table->name) == 0))
+                g_hash_table_add(suspended, table);
+        }
+    }
+    return g_steal_pointer(&suspended);
+}
+
 PGresult *served_losses(struct db *db, const char *slot, struct error *err)
 {
     return db_query(db, err,

@@ -12,6 +12,11 @@
 MUST_CHECK bool served_check(struct db *db, const struct state *state, struct outboxes *outboxes,
                              bool *columns_may_be_new, struct error *err);
 
+/* Returns a set of those struct left_out whose rows on the stream may be a served table's, as in
+ * struct slot_plan. */
+GHashTable *served_suspended(struct db *db, const struct state *state,
+                             const struct outboxes *outboxes, struct error *err);
+
 /* The served tables that still exist but that outbox.table no longer names, as (OID, name). */
 PGresult *served_unnamed(struct db *db, const char *slot, const struct outboxes *outboxes,
                          struct error *err);

@@ -63,7 +63,7 @@ bool session_load(struct session *session, struct error *err)
         error_set(err, ERROR_OPERATOR, "%s", state->drift);
         return FAIL_HINT(err,
                          "set outbox.table to its new name, or make it again; `walpost recover` "
-                         "then heals any gap");
+                         "then closes any gap");
     }
     struct outboxes *outboxes = session->outboxes;
     if (!continuity_check_outboxes(state, outboxes, err) ||

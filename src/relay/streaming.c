@@ -25,6 +25,7 @@ struct streaming {
     struct publisher *publisher;
     struct watchdog *watchdog;
     struct early_rows early_rows;
+    GHashTable *suspended; /* as in struct slot_plan */
     struct exactly_once exactly_once;
     int64_t reported_ms, reported;
 };
@@ -80,10 +81,18 @@ static bool is_unpublished(void *pointer, const struct event *event,
     return !early_rows_went_first(&((struct streaming *)pointer)->early_rows, event);
 }
 
+static bool is_listed(void *early_rows, const struct outbox *outbox, lsn_t commit_lsn)
+{
+    return early_rows_cover(early_rows, outbox, commit_lsn);
+}
+
 static bool take_slot(struct streaming *streaming, struct error *err)
 {
     struct session *session = streaming->session;
     struct relay_job *job = streaming->job;
+    streaming->suspended = served_suspended(session->db, &session->state, session->outboxes, err);
+    if (!streaming->suspended)
+        return false;
     struct slot_plan slot = {
         .outboxes = session->outboxes,
         .slot = session->state.name,
@@ -93,6 +102,7 @@ static bool take_slot(struct streaming *streaming, struct error *err)
         .stall_timeout_ms = session->config->relay.stall_timeout_ms << MIN(job->stalls, 10),
         .loaded = session->loaded,
         .columns_may_be_new = session->columns_may_be_new,
+        .suspended = streaming->suspended,
     };
     if (!takeover_release_wal(session, err))
         return false;
@@ -109,7 +119,10 @@ static bool take_slot(struct streaming *streaming, struct error *err)
     /* Only past that point is it known which of a new table's rows the stream does not show. */
     if (job->until_lsn && streaming->early_rows.awaits_stream)
         job->until_lsn = MAX(job->until_lsn, streaming->early_rows.last_lsn);
-    source_slot_decoding(streaming->stream)->plan.until_lsn = job->until_lsn;
+    struct decoding *decoding = source_slot_decoding(streaming->stream);
+    decoding->plan.until_lsn = job->until_lsn;
+    decoding->is_listed = is_listed;
+    decoding->context = &streaming->early_rows;
     return true;
 }
 
@@ -291,5 +304,6 @@ bool streaming_run(struct relay_job *job, struct session *session, struct health
     g_clear_pointer(&streaming.stream, source_close);
     g_clear_pointer(&streaming.db, db_close);
     early_rows_clear(&streaming.early_rows);
+    g_clear_pointer(&streaming.suspended, g_hash_table_unref);
     return ok;
 }

@@ -35,6 +35,9 @@ static bool check_nothing_found(void *pointer, struct error *err)
 static bool check_slot_is_empty(struct session *session, struct error *err)
 {
     const struct state *state = &session->state;
+    g_autoptr(GHashTable) suspended = served_suspended(session->db, state, session->outboxes, err);
+    if (!suspended)
+        return false;
     struct slot_plan slot = {
         .outboxes = session->outboxes,
         .slot = state->name,
@@ -42,6 +45,7 @@ static bool check_slot_is_empty(struct session *session, struct error *err)
         .publication = state->publication,
         .start_lsn = state->position.done_lsn,
         .stall_timeout_ms = G_MAXINT,
+        .suspended = suspended,
     };
     if (!state_now(session->db, &slot.until_lsn, err))
         return false;

@@ -181,6 +181,46 @@ def test_table_of_an_untrusted_owner_is_reported_and_never_touched(
     assert numbers(relay_all(topic)) == [0, 1]
 
 
+def test_events_of_a_served_table_that_is_left_out_are_parked(
+    plugin, role, tenants, db, kafka, event, topic, relay_all
+):
+    tenants.configure(relay={"after_publish": "keep"})
+    db.sql(event("t_b", 0))
+    relay_all(topic)
+    db.sql(event("t_b", 2) + "DELETE FROM t_b.outbox WHERE payload = '2';" + event("t_a", 1))
+    db.sql(f"ALTER TABLE t_b.outbox OWNER TO {role}")
+    assert numbers(relay_all(topic)) == [0, 1]
+    db.sql(event("t_b", 3))
+    assert "parked event" in tenants.run("relay", "--until", "now").log
+
+    db.sql("ALTER TABLE t_b.outbox OWNER TO CURRENT_USER")
+    assert numbers(relay_all(topic)) == [0, 1]
+    tenants.run("dead", "retry", "--all")
+
+    assert numbers(kafka.read(topic)) == [0, 1, 2, 3]
+
+
+def test_table_that_is_left_out_hides_no_event_of_an_earlier_one_with_its_name(
+    plugin, role, tenants, db, event
+):
+    db.sql(event("t_b", 0) + "DROP SCHEMA t_b CASCADE;" + tenant("t_b"))
+    db.sql(f"ALTER TABLE t_b.outbox OWNER TO {role}")
+
+    tenants.run("relay", "--until", "0/1")
+    tenants.run("relay", "--until", "now")
+
+    assert db.column("SELECT outbox FROM walpost.parked") == ["t_b.outbox"]
+
+
+def test_new_tenant_may_get_its_key_column_after_its_first_row(walpost, db, topic, relay_all):
+    walpost.configure(outbox={"table": "t_*.outbox"}, relay={"plugin": "wal2json"}).run("init")
+    db.sql(tenant("t_c") + "ALTER TABLE t_c.outbox DROP aggregateid")
+    db.sql(f"INSERT INTO t_c.outbox (destination, type, payload) VALUES ('{topic}', '', 0)")
+    db.sql("ALTER TABLE t_c.outbox ADD aggregateid text DEFAULT 'key'")
+
+    assert [record.key for record in relay_all(topic)] == [b"key"]
+
+
 def test_dropped_tenant_stops_nothing(plugin, tenants, db, kafka, event, topic):
     relay = streaming(tenants)
     db.sql(event("t_b", 0))
