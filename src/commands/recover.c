@@ -17,7 +17,7 @@ static bool recover(const struct config *config, void *unused G_GNUC_UNUSED, str
 
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
 {
-    return service_run(config, &(struct task){recover}, 1, err);
+    return service_run_part(config, (struct part){recover}, err);
 }
 
 const struct command recover_command = {

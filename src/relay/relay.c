@@ -180,6 +180,12 @@ static bool has_lost_a_table(const struct session *session, const struct error *
            (strcmp(err->sqlstate, "42P01") == 0 || strcmp(err->sqlstate, "3F000") == 0);
 }
 
+struct relay_job relay_job_of(const struct config *config)
+{
+    return (struct relay_job){config, .recovers_gaps = config->relay.on_gap == ON_GAP_RECOVER,
+                              .rows = BACKFILL_PENDING};
+}
+
 bool relay_session(void *pointer, struct health *health, struct error *err)
 {
     struct relay_job *job = pointer;

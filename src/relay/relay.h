@@ -28,6 +28,9 @@ struct relay_job {
     GHashTable *logged; /* as in struct admission; it lasts for one call of relay_session() */
 };
 
+/* The job of a relay that runs until it is stopped, as [relay] says. */
+struct relay_job relay_job_of(const struct config *config);
+
 /* A session (base/supervisor.h) whose context is a struct relay_job. */
 bool relay_session(void *job, struct health *health, struct error *err);
 

@@ -213,6 +213,14 @@ bool state_has_passed(struct db *db, const char *name, lsn_t lsn, bool *is_runni
     return true;
 }
 
+char *state_tables_of_others(const char *name)
+{
+    return g_strdup_printf(
+        "(SELECT outbox FROM walpost.relay WHERE slot <> '%1$s' UNION"
+        " SELECT outbox FROM walpost.relay_table WHERE slot <> '%1$s' AND is_served)",
+        name);
+}
+
 static bool ask(PGresult *owned, bool *answer)
 {
     g_autoptr(PGresult) result = owned;

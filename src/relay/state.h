@@ -94,6 +94,9 @@ char *state_passed_condition(const char *name);
 MUST_CHECK bool state_has_passed(struct db *db, const char *name, lsn_t lsn, bool *is_running,
                                  bool *has_passed, struct error *err);
 
+/* A new query for the names of the tables that other slots serve. */
+char *state_tables_of_others(const char *name);
+
 /* Whether there is a table walpost.relay at all. */
 MUST_CHECK bool state_is_installed(struct db *db, bool *is_installed, struct error *err);
 MUST_CHECK bool state_uses_publication(struct db *db, const char *publication, bool *is_used,
