@@ -107,6 +107,29 @@ static PGresult *find_by_glob(const struct matching *matching, struct db *db,
     return db_query(db, err, list_candidates, schema, table, owners->str, matching->init_role);
 }
 
+static PGresult *find_by_name(const struct matching *matching, struct db *db,
+                              const struct pattern *pattern, struct error *err)
+{
+    return db_query(db, err, resolve_name, pattern->schema, pattern->table, matching->recorded,
+                    db->application.schemas);
+}
+
+/* A quoted name may hold * or ?. Where a table has that very name, it is meant, and no glob. */
+static bool prefer_exact_names(const struct matching *matching, struct db *db, GPtrArray *patterns,
+                               struct error *err)
+{
+    for (guint i = 0; i < patterns->len; i++) {
+        struct pattern *pattern = patterns->pdata[i];
+        if (!pattern->is_glob || !strchr(pattern->text, '"'))
+            continue;
+        g_autoptr(PGresult) table = find_by_name(matching, db, pattern, err);
+        if (!table)
+            return false;
+        pattern->is_glob = db_text(table, 0, 1) == NULL;
+    }
+    return true;
+}
+
 static bool add_patterns(struct matching *matching, struct db *db, const struct config *config,
                          const GPtrArray *patterns, bool globs, struct error *err)
 {
@@ -114,10 +137,8 @@ static bool add_patterns(struct matching *matching, struct db *db, const struct 
         const struct pattern *pattern = patterns->pdata[i];
         if (pattern->is_glob != globs)
             continue;
-        g_autoptr(PGresult) rows =
-            globs ? find_by_glob(matching, db, config, pattern, err)
-                  : db_query(db, err, resolve_name, pattern->schema, pattern->table,
-                             matching->recorded, db->application.schemas);
+        g_autoptr(PGresult) rows = globs ? find_by_glob(matching, db, config, pattern, err)
+                                         : find_by_name(matching, db, pattern, err);
         if (!rows)
             return false;
         add_matches(matching, rows, !globs);
@@ -131,11 +152,12 @@ struct matching *matching_find(struct db *db, const struct config *config, struc
     if (!patterns)
         return NULL;
     GUARD(matching_free) struct matching *matching = g_new(struct matching, 1);
-    *matching = (struct matching){.is_many = patterns_are_many(patterns),
-                                  .matches = g_ptr_array_new_with_free_func(match_free),
+    *matching = (struct matching){.matches = g_ptr_array_new_with_free_func(match_free),
                                   .by_name = g_hash_table_new(g_str_hash, g_str_equal)};
-    if (!read_recorded(matching, db, config, err))
+    if (!read_recorded(matching, db, config, err) ||
+        !prefer_exact_names(matching, db, patterns, err))
         return NULL;
+    matching->is_many |= patterns_are_many(patterns);
     if (!add_patterns(matching, db, config, patterns, false, err) ||
         !add_patterns(matching, db, config, patterns, true, err))
         return NULL;

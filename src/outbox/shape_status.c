@@ -2,6 +2,7 @@
 #include "outbox/shape.h"
 
 #include "base/text.h"
+#include "db/sql.h"
 
 static bool is_set(const struct outbox *outbox, const char *key)
 {
@@ -49,16 +50,34 @@ static bool add_pending_value(struct shaping *shaping, struct outbox *outbox, co
     return true;
 }
 
-/* In a list, the word NULL stands for NULL, as the empty option does. */
+/* Whether the table shows that `text`, commas and all, is a single value of its status column. */
+static bool is_one_value(struct shaping *shaping, const struct outbox *outbox, const char *text)
+{
+    const struct column *status = outbox_column(outbox, outbox->layout.status);
+    g_autofree char *literal = sql_literal(text);
+    if (status->default_sql && strstr(status->default_sql, literal))
+        return true;
+    if (!status->enum_labels)
+        return false;
+    g_autofree char *sql =
+        g_strdup_printf("SELECT $1 = ANY (enum_range(NULL::%s)::text[])", status->sql_type);
+    struct error ignored; /* the next question meets it again */
+    const PGresult *is_label = shaping_ask(shaping, sql, text, &ignored);
+    return is_label && db_bool(is_label, 0, 0);
+}
+
+/* In a list, the word NULL stands for NULL, as the empty option does, and \, for a comma. */
 static bool read_pending_values(struct shaping *shaping, struct outbox *outbox, struct error *err)
 {
     const char *option = outbox->config->outbox.status_pending;
     outbox->pending_values = g_ptr_array_new_with_free_func(g_free);
-    if (!option || !strchr(option, ','))
+    if (!option || !strchr(option, ',') || is_one_value(shaping, outbox, option))
         return add_pending_value(shaping, outbox, option, err);
-    g_auto(GStrv) values = g_strsplit(option, ",", -1);
+    g_auto(GStrv) values = g_regex_split_simple("(?<!\\\\),", option, 0, 0);
     for (char **each = values; *each; each++) {
-        const char *value = text_trim(*each);
+        g_autoptr(GString) plain = g_string_new(text_trim(*each));
+        g_string_replace(plain, "\\,", ",", 0);
+        const char *value = plain->str;
         if (*value &&
             !add_pending_value(shaping, outbox, strcmp(value, "NULL") == 0 ? NULL : value, err))
             return false;

@@ -82,3 +82,13 @@ def test_a_source_that_two_tables_share_is_refused(walpost, db):
     walpost.configure(outbox={"table": "*.outbox", "topic": "t"}, relay={"source": "{table}"})
 
     assert "the same source" in walpost.run("init", expect=2).log
+
+
+def test_a_quoted_name_that_a_table_has_is_no_glob(walpost, db, kafka, topic, plugin):
+    tenants(db, '"a*"', "ab")
+    walpost.configure(outbox={"table": '"a*".outbox', "topic": topic}, relay={"source": "shop"})
+    walpost.run("init")
+    write(db, "ab", '"a*"')
+    walpost.run("relay", "--until", "now")
+
+    assert [record.headers["source"] for record in kafka.read(topic)] == ["shop"]

@@ -87,3 +87,23 @@ def test_options_that_could_mark_nothing_are_refused(make_walpost, db):
     ]
     for options, cause in mistakes:
         assert cause in make_walpost(db, outbox=options).run("init", expect=2).log, options
+
+
+@pytest.mark.parametrize(
+    "column, pending",
+    [
+        ("text", r"NEW\, UNSENT"),
+        ("text DEFAULT 'NEW, UNSENT'", "NEW, UNSENT"),
+        ("state", "NEW, UNSENT"),
+    ],
+)
+def test_a_pending_value_can_hold_a_comma(walpost, db, kafka, topic, column, pending):
+    statuses = {"status_column": "status", "status_pending": pending, "status_sent": "SENT"}
+    walpost.configure(outbox={"topic": topic, **statuses}, relay={"source": "shop"})
+    db.sql(f"""CREATE TYPE state AS ENUM ('NEW', 'NEW, UNSENT', 'SENT');
+               CREATE TABLE outbox (id int PRIMARY KEY, status {column}, payload text);
+               INSERT INTO outbox VALUES (1, 'NEW'), (2, 'NEW, UNSENT')""")
+    walpost.run("init")
+    walpost.run("relay", "--until", "now")
+
+    assert [record.id for record in kafka.read(topic)] == ["2"]
