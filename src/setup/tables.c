@@ -34,12 +34,12 @@ static struct outboxes *load_outboxes(struct session *session, struct error *err
 /* A name close to that of a table which no relay serves is more likely a slip than a wish. */
 static bool check_spelling(struct session *session, const char *table, struct error *err)
 {
-    g_autoptr(PGresult) tables = db_query(
-        session->db, err,
+    g_autofree char *served = state_tables_of_others(session->names.slot);
+    g_autofree char *sql = g_strconcat(
         "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE tablename <> 'inbox'"
-        " AND schemaname !~ '^(pg_|information_schema$|walpost$)' EXCEPT SELECT outbox"
-        " FROM walpost.relay WHERE slot <> $1",
-        session->names.slot);
+        " AND schemaname !~ '^(pg_|information_schema$|walpost$)' EXCEPT ",
+        served, NULL);
+    g_autoptr(PGresult) tables = db_query(session->db, err, sql);
     if (!tables)
         return false;
     struct suggestion near = {.word = table};
