@@ -8,12 +8,5 @@
  * process at once. */
 MUST_CHECK bool service_run_part(const struct config *config, struct part part, struct error *err);
 
-/* About to go. */
-struct task {
-    bool (*run)(const struct config *config, void *argument, struct error *err);
-};
-#define service_run(config, task, count, err)                                                      \
-    service_run_part(config, (struct part){(task)->run}, err)
-
 /* The same for `relay` and `inbox`, which also answer on http.listen. */
 MUST_CHECK bool service_serve(const struct config *config, struct work work, struct error *err);

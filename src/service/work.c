@@ -60,14 +60,12 @@ bool work_run(const struct config *config, void *pointer, struct error *err)
 {
     const struct work *work = pointer;
     struct work_state state = {
-        .relay = {.config = config,
-                  .until_now = work->until_now,
-                  .until_lsn = work->until_lsn,
-                  .heals = config->relay.on_gap == ON_GAP_RECOVER,
-                  .rows = BACKFILL_PENDING},
+        .relay = relay_job_of(config),
         .consumer = {.until_idle = work->ends},
         .processor = {.until_idle = work->ends && !work->relays && !work->consumes},
     };
+    state.relay.until_now = work->until_now;
+    state.relay.until_lsn = work->until_lsn;
     struct part parts[MOST_PARTS];
     size_t count = 0;
     if (work->relays)
