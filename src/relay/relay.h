@@ -9,14 +9,11 @@
 /* What the caller asks of the relay, and what one session passes on to the next. */
 struct relay_job {
     const struct config *config;
-    bool until_now;  /* sets `until_lsn` once the database answers */
-    lsn_t until_lsn; /* 0 is for ever */
-    /* It recovers from a gap by itself, instead of failing. */
-    union {
-        bool recovers_gaps, heals;
-    };
-    bool recovering; /* for `walpost recover`, which does not wait as a standby */
-    bool relists;    /* adds `rows` to the backlog of a sound slot, once */
+    bool until_now;     /* sets `until_lsn` once the database answers */
+    lsn_t until_lsn;    /* 0 is for ever */
+    bool recovers_gaps; /* by itself, instead of failing */
+    bool recovering;    /* for `walpost recover`, which does not wait as a standby */
+    bool relists;       /* adds `rows` to the backlog of a sound slot, once */
     enum backfill rows;
 
     bool has_recovered;
