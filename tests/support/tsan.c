@@ -93,7 +93,8 @@ int cnd_timedwait(cnd_t *cond, mtx_t *mutex, const struct timespec *time_point)
         pthread_cond_timedwait((pthread_cond_t *)cond, (pthread_mutex_t *)mutex, time_point));
 }
 
-/* GLib's queues lock by futex. Each item that passes through one is declared as handed over. */
+/* GLib locks by futex and counts references in code that is not instrumented. Each mutex, and each
+ * item that passes through a queue, is declared as handed over. */
 
 #define IN_GLIB(function) ((__typeof__(function) *)dlsym(RTLD_NEXT, #function))
 
@@ -102,6 +103,50 @@ static void *received(void *item)
     if (item)
         __tsan_acquire(item);
     return item;
+}
+
+void g_mutex_lock(void *mutex)
+{
+    IN_GLIB(g_mutex_lock)(mutex);
+    received(mutex);
+}
+
+void g_mutex_unlock(void *mutex)
+{
+    __tsan_release(mutex);
+    IN_GLIB(g_mutex_unlock)(mutex);
+}
+
+int g_once_init_enter(void *location)
+{
+    int is_first = IN_GLIB(g_once_init_enter)(location);
+    received(location);
+    return is_first;
+}
+
+void g_once_init_leave(void *location, size_t result)
+{
+    __tsan_release(location);
+    IN_GLIB(g_once_init_leave)(location, result);
+}
+
+static _Thread_local void (*clear_function)(void *box);
+
+static void clear_box(void *box)
+{
+    clear_function(received(box));
+}
+
+void g_atomic_rc_box_release_full(void *box, void (*clear)(void *))
+{
+    clear_function = clear;
+    __tsan_release(box);
+    IN_GLIB(g_atomic_rc_box_release_full)(box, clear ? clear_box : NULL);
+}
+
+void *g_async_queue_pop(void *queue)
+{
+    return received(IN_GLIB(g_async_queue_pop)(queue));
 }
 
 void g_async_queue_push(void *queue, void *item)
