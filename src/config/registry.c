@@ -2,6 +2,7 @@
 
 #include "base/template.h"
 #include "config/config.h"
+#include "config/settings.h"
 
 #define FIELD(name) offsetof(struct registry_config, name)
 
@@ -69,10 +70,20 @@ static bool check_connection(const struct registry_config *registry, struct erro
     return true;
 }
 
+static bool has_only_defaults(const struct config *config)
+{
+    for (const struct option *option = options; option->key; option++) {
+        const struct setting *setting = settings_find(config->settings, "registry", option->key);
+        if (setting && *setting->value && strcmp(setting->value, option->fallback) != 0)
+            return false;
+    }
+    return true;
+}
+
 static bool check(const struct config *config, const void *values, struct error *err)
 {
     const struct registry_config *registry = values;
-    if (!config_is_set(config, "registry", NULL))
+    if (has_only_defaults(config))
         return true;
     if (!check_connection(registry, err))
         return false;
