@@ -163,7 +163,8 @@ def test_retry_has_the_same_id_and_a_valid_signature(desk, web):
 
 
 def test_retry_after_is_heeded_up_to_a_day(desk, web):
-    web.answer = lambda request: reply(429, {"Retry-After": request.body.decode()})
+    """A 429 or 503 would replace the back-off, and pause the handler for the other events."""
+    web.answer = lambda request: reply(500, {"Retry-After": request.body.decode()})
     desk.handler(kind="http", url=web.url)
     in_five_hours = formatdate(time.time() + 5 * 3600, usegmt=True)
     hours = {"10800": 3, in_five_hours: 5, "999999999": 24, "1": 1, "soon": 1, "-5": 1}
