@@ -69,12 +69,12 @@ def node(url, _jdbc_url, _settings):
 class Billing:
     """A relay that feeds the handler `billing`, and the workers of one language."""
 
-    def __init__(self, db, walpost, language, cleanup):
-        self.db, self.walpost, self.language, self.cleanup = db, walpost, language, cleanup
+    def __init__(self, db, walpost, language, before_drop):
+        self.db, self.walpost, self.language, self.before_drop = db, walpost, language, before_drop
         self.role = f"{db.name}_worker"
         self.orders = []
         self.workers = []
-        self.gate = cleanup.enter_context(db.connect())
+        self.gate = before_drop.enter_context(db.connect())
 
     def start_worker(self, lease_s=NEVER_S, poll_s=1, port=None):
         settings = {"LEASE_SECONDS": lease_s, "POLL_SECONDS": poll_s, "LISTEN": int(not port)}
@@ -83,7 +83,7 @@ class Billing:
         command, env = self.language(self.db.url_for(self.role, port), jdbc_url, settings)
         env |= {name: str(value) for name, value in settings.items()}
         self.workers.append(Process(command, self.walpost.dir / f"worker{len(self.workers)}", env))
-        self.cleanup.callback(self.workers[-1].kill)
+        self.before_drop.callback(self.workers[-1].kill)
         return self.workers[-1]
 
     def wait(self, condition, what):
@@ -156,11 +156,11 @@ def output(worker):
 
 
 @pytest.fixture(params=[spring, python, go, node])
-def billing(request, db, make_walpost, cleanup):
+def billing(request, db, make_walpost, before_drop):
     walpost = make_walpost(db, relay={"sink": "handlers"})
     handler = {"kind": "worker", "retry_delay": "50ms", "max_attempts": 100}
     walpost.configure({"handler billing": handler}).run("init")
-    billing = Billing(db, walpost, request.param, cleanup)
+    billing = Billing(db, walpost, request.param, before_drop)
     db.sql(f"{SCHEMA} CREATE ROLE {billing.role} LOGIN")
     grants = walpost.run(
         "init", "--print", "grants", "--role", billing.role, "--handler", "billing"
@@ -265,10 +265,10 @@ def test_balances_are_exact_after_kills_and_lost_connections(billing):
     billing.wait_billed()
 
 
-def test_polling_works_behind_a_transaction_pooler(billing, cleanup):
+def test_polling_works_behind_a_transaction_pooler(billing, before_drop):
     settings = {"ignore_startup_parameters": "extra_float_digits"}
     pooler = PgBouncer(billing.db.server, {billing.role: ""}, settings)
-    cleanup.callback(pooler.close)
+    before_drop.callback(pooler.close)
     billing.start_worker(port=pooler.port)
     for _ in range(2):
         billing.order(*["ann", "bob"] * 10)

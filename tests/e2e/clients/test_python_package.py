@@ -27,12 +27,12 @@ def relay(db, make_walpost):
 
 
 @pytest.fixture
-def start(cleanup):
+def start(before_drop):
     def start(worker):
         thread = threading.Thread(target=worker.run)
         thread.start()
-        cleanup.callback(thread.join, TIMEOUT_S)
-        cleanup.callback(worker.stop)
+        before_drop.callback(thread.join, TIMEOUT_S)
+        before_drop.callback(worker.stop)
 
     return start
 

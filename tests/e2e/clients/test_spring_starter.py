@@ -10,7 +10,7 @@ from support.walpost import Process
 
 
 def test_events_are_saved_scheduled_and_handled_in_transactions(
-    db, make_walpost, tmp_path, cleanup
+    db, make_walpost, tmp_path, before_drop
 ):
     walpost = make_walpost(db, relay={"sink": "handlers"}, outbox={"headers_column": "headers"})
     walpost.configure({"handler billing": {"kind": "worker"}}).run("init")
@@ -24,7 +24,7 @@ def test_events_are_saved_scheduled_and_handled_in_transactions(
     settings = [f"--spring.datasource.url={url}", "--spring.datasource.hikari.auto-commit=false"]
     java = ["java", *CHEAP_JVM.split(), "-cp", class_path, "app.SpringApp", *settings]
     app = Process(java, tmp_path / "app")
-    cleanup.callback(app.kill)
+    before_drop.callback(app.kill)
 
     def outcomes():
         assert app.running, app.stdout[-4000:]
