@@ -229,14 +229,14 @@ def test_wal2json_that_the_server_does_not_offer(private):
 
 
 def test_wal2json_that_the_server_does_not_allow(private):
-    doctor = private()
-    if not doctor.db.value("SELECT current_setting('output_plugin_libraries', true)"):
-        pytest.skip("this PostgreSQL is older than the setting output_plugin_libraries")
+    """This server has the setting but not the plugin, so the fix leads on to the next one."""
+    bin_dir = conda_prefix("postgresql=18") / "bin"
+    doctor = private({"output_plugin_libraries": "pgoutput"}, bin_dir=bin_dir)
     doctor.walpost.configure(relay={"plugin": "wal2json"})
-    doctor.db.server.configure({"output_plugin_libraries": "pgoutput"})
-    doctor.db.server.reload()
-    doctor.type(doctor.sees("FAIL", "plugin", "does not offer wal2json").commands[0])
-    doctor.sees("ok", "plugin")
+    fix = doctor.sees("FAIL", "plugin", "does not offer wal2json").commands[0]
+    assert "output_plugin_libraries = pgoutput, wal2json" in fix
+    doctor.type(fix)
+    wait_until(lambda: "install it" in doctor.sees("FAIL", "plugin").fix, "wal2json to be allowed")
 
 
 def test_failover_slots(private, make_postgres):
