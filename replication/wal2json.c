@@ -79,7 +79,7 @@ static struct change read_commit(const struct wal2json *self)
 static struct slice read_name(struct wal2json *self, int token)
 {
     struct slice written = token_text(self, token);
-    if (written.size == 0 || !memchr(written.data, '\\', written.size))
+    if (!written.data || !memchr(written.data, '\\', written.size))
         return written;
     char *end = unescape_json(written, self->text);
     return end ? (struct slice){self->text, (size_t)(end - self->text)} : (struct slice){0};

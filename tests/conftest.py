@@ -115,9 +115,10 @@ def make_postgres(cleanup, platform):
 
 
 @pytest.fixture
-def db(postgres, platform, make_postgres):
+def db(request, postgres, platform):
     """A new, empty database."""
-    database = (make_postgres() if platform.postgres_bin else postgres).create_database()
+    server = request.getfixturevalue("make_postgres")() if platform.postgres_bin else postgres
+    database = server.create_database()
     yield database
     database.drop()
 

@@ -52,7 +52,9 @@ static bool check_template(const char *key, const char *text, struct error *err)
 
 static bool check_connection(const struct registry_config *registry, struct error *err)
 {
-    const char *scheme = registry->url ? g_uri_peek_scheme(registry->url) : NULL;
+    if (!registry->url)
+        return FAIL(err, ERROR_CONFIG, "[registry] needs a url");
+    const char *scheme = g_uri_peek_scheme(registry->url);
     if (g_strcmp0(scheme, "http") != 0 && g_strcmp0(scheme, "https") != 0)
         return FAIL(err, ERROR_CONFIG, "registry.url must start with http:// or https://");
     if (strchr(registry->url, ','))

@@ -72,7 +72,8 @@ def test_a_404_that_is_not_the_registrys_own_parks_nothing(walpost):
 @pytest.mark.parametrize(
     ("sections", "message"),
     [
-        ({"registry": {"url": None, "subject": "a"}}, "registry.url must start with http"),
+        ({"registry": {"url": None, "subject": "a"}}, "needs a url"),
+        ({"registry": {"url": "localhost:8081"}}, "registry.url must start with http"),
         ({"registry": {"subject": "{Topic}-value"}}, "but not {Topic}"),
         ({"registry": {"message": "Order"}}, "needs value_format = protobuf"),
         ({"registry": {"password": "x"}}, "needs a username"),
