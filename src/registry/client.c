@@ -3,8 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "config/rotation.h"
-
-#include <curl/curl.h>
+#include "login/http.h"
 
 enum {
     TIMEOUT_MS = 3000,
@@ -25,6 +24,7 @@ struct registry_client {
 
 struct registry_client *registry_client_new(const struct config *config)
 {
+    http_start_libcurl();
     struct registry_client *client = g_new(struct registry_client, 1);
     *client = (struct registry_client){config, .easy = curl_easy_init()};
     return client;
