@@ -6,6 +6,12 @@ static const struct option options[] = {
     {"table", OPTION_TEXT, FIELD(table), "public.outbox",
      "One table or several, comma separated, each as in SQL: mixed-case names need double quotes. "
      "`*` and `?` make a glob, as in `tenant_*.outbox`."},
+    {"layout", OPTION_CHOICE, FIELD(layout), "table",
+     "`table` is an ordinary table. `append` is a partitioned one that is never updated. With "
+     "`messages` there is no table, and events come only from `walpost.emit`.",
+     .choices = "table|append|messages"},
+    {"messages", OPTION_BOOL, FIELD(messages), "false",
+     "Also relay what `walpost.emit` writes. `layout = messages` implies it."},
     {"owners", OPTION_LIST, FIELD(owners), "",
      "The roles whose tables a glob takes. By default the role that ran `init` and the database's "
      "owner."},
@@ -71,6 +77,11 @@ int64_t outbox_config_unit_us(const struct outbox_config *outbox)
             return units[i].us;
     }
     return 0;
+}
+
+bool outbox_config_has_messages(const struct outbox_config *outbox)
+{
+    return outbox->messages || outbox->layout == LAYOUT_MESSAGES;
 }
 
 static bool check(const struct config *config G_GNUC_UNUSED, const void *values, struct error *err)
