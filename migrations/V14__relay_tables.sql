@@ -9,7 +9,9 @@ ALTER TABLE walpost.relay
     -- The table that the slot served alone at first. Its events keep their source.
     ADD COLUMN IF NOT EXISTS first_outbox text,
     -- The role that ran `walpost init`, whose tables a glob trusts.
-    ADD COLUMN IF NOT EXISTS init_role text;
+    ADD COLUMN IF NOT EXISTS init_role text,
+    -- How many events the stream and backfills have published, from which others can tell the rate.
+    ADD COLUMN IF NOT EXISTS published bigint NOT NULL DEFAULT 0;
 
 -- NULL is the slot's only table.
 ALTER TABLE walpost.backlog ADD COLUMN IF NOT EXISTS table_oid oid;

@@ -1,6 +1,7 @@
 #include "publish/checkpoint.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "due/waiting.h"
 #include "parked/parked.h"
 #include "publish/marks.h"
@@ -62,6 +63,19 @@ static GArray *gather_waiting(const struct checkpoint *batch)
     return rows;
 }
 
+static bool count_published(const struct checkpoint_target *target, const struct checkpoint *batch,
+                            struct error *err)
+{
+    int64_t published = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        published += !batch->events[i]->refusal && !batch->events[i]->due_us;
+    if (published == 0)
+        return true;
+    return db_exec(target->db, err,
+                   "UPDATE walpost.relay SET published = published + $2 WHERE slot = $1",
+                   target->slot, number_text(published).text);
+}
+
 /* All but the marks and the commit. */
 static bool begin(const struct checkpoint_target *target, struct source *source,
                   const struct checkpoint *batch, const GPtrArray *marks, bool *is_stale,
@@ -72,7 +86,9 @@ static bool begin(const struct checkpoint_target *target, struct source *source,
     db->lock_timeout_ms = 200;
     if (!db_begin(db, err) || !source->record(source, db, batch, err))
         return false;
-    if (target->check && !target->check(target->context, db, is_stale, err))
+    /* Only the relay has a check, and its record() has locked the row already. */
+    if (target->check && (!target->check(target->context, db, is_stale, err) ||
+                          !count_published(target, batch, err)))
         return false;
     g_autoptr(GArray) waiting = gather_waiting(batch);
     if (marks->len + waiting->len > 0 && !check_visible(db, batch, err))

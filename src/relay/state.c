@@ -36,7 +36,7 @@ bool state_read(struct db *db, const char *name, struct state *state, struct err
         " coalesce(gap, walpost.drift(outbox, publication, fingerprint,"
         " walpost.fingerprint(outbox, publication)), " TABLES_DRIFT "),"
         " owed, done_lsn, commit_lsn, ordinal, (extract(epoch FROM done_time) * 1e6)::bigint,"
-        " epoch, blind_before, outbox = " MANY " FROM walpost.relay WHERE slot = $1",
+        " epoch, blind_before, outbox = " MANY ", published FROM walpost.relay WHERE slot = $1",
         name);
     if (!row)
         return false;
@@ -57,6 +57,7 @@ bool state_read(struct db *db, const char *name, struct state *state, struct err
     state->epoch = db_number(row, 0, 13);
     state->blind_before = db_lsn(row, 0, 14);
     state->has_many = db_bool(row, 0, 15);
+    state->published = db_number(row, 0, 16);
     return true;
 }
 

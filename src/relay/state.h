@@ -29,6 +29,7 @@ struct state {
     lsn_t blind_before; /* the WAL before it may not show the table's inserts to a replay */
     struct position position;
     int64_t epoch;
+    int64_t published; /* a running total of events */
 };
 
 MUST_CHECK bool state_read_slot(struct db *db, const char *name, struct slot *slot,
