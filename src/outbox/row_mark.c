@@ -108,7 +108,7 @@ bool row_store_mark(struct db *db, const struct outbox *outbox, enum mark mark, 
                     struct error *err)
 {
     const char *assignments = NULL;
-    if (strcmp(ids, "{}") == 0)
+    if (!outbox->rows || strcmp(ids, "{}") == 0)
         return true;
     if (!changes_rows(outbox, mark, &assignments))
         return watch_ids(db, outbox, ids, err);

@@ -80,7 +80,8 @@ struct publisher *publisher_new(const struct publisher_plan *plan, struct error 
                               "acknowledgement.",
                               NULL),
     };
-    g_ptr_array_set_size(publisher->encoders, (int)table_count);
+    /* The two kinds of logical message come after the tables. */
+    g_ptr_array_set_size(publisher->encoders, (int)table_count + 2);
     if (plan->park_limit > 0 &&
         !parked_count(plan->target.db, plan->target.slot, &publisher->parking.stored, err))
         return NULL;
@@ -127,12 +128,12 @@ bool publisher_has_room(const struct publisher *publisher)
            !window_is_full(publisher->window);
 }
 
-/* A table that is gone has no row store and no encoder, and its id is at best one column. */
+/* A table that is gone has no source and no encoder, and its id is at best one column. */
 static enum row_outcome encode(struct publisher *publisher, const struct outbox *outbox,
                                const struct slice *row, struct origin origin,
                                enum row_checks checks, struct encoded *out, struct error *err)
 {
-    void **encoder = outbox->rows ? &publisher->encoders->pdata[outbox->index] : NULL;
+    void **encoder = outbox->source ? &publisher->encoders->pdata[outbox->index] : NULL;
     if (encoder && !*encoder)
         *encoder = encoder_new(outbox, err);
     if (encoder && *encoder)
