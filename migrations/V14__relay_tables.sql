@@ -16,6 +16,11 @@ ALTER TABLE walpost.relay
 -- NULL is the slot's only table.
 ALTER TABLE walpost.backlog ADD COLUMN IF NOT EXISTS table_oid oid;
 
+-- Where those rows were when they were listed, in no order. It is only a quicker way to find them.
+ALTER TABLE walpost.backlog ADD COLUMN IF NOT EXISTS ctids tid[];
+-- Trying to compress ids takes longer than all the rest of listing them.
+ALTER TABLE walpost.backlog ALTER ids SET STORAGE EXTERNAL, ALTER ctids SET STORAGE EXTERNAL;
+
 -- The tables that a slot serves, and those that outbox.table matches but the relay leaves out.
 CREATE TABLE IF NOT EXISTS walpost.relay_table (
     slot        text NOT NULL REFERENCES walpost.relay ON DELETE CASCADE,
