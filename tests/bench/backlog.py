@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from bench.contenders import Decoding, Relay
 from bench.meter import Meter, follow
-from bench.rig import POSTGRES, Stage
+from bench.rig import POSTGRES
 from bench.scenario import Scenario
+from bench.stage import MARKED_LAYOUTS, Stage
 from support.postgres import Postgres
 
 SHORTER_BY = 3
@@ -30,13 +31,24 @@ class Backlog(Scenario):
         for is_shorter in False, True:
             events = rig.scaled(self.events // SHORTER_BY if is_shorter else self.events)
             for heat in heats([each for each in chosen if (each in self.shorter) == is_shorter]):
-                with Stage(rig, self.payload_bytes) as stage:
+                with Stage(rig, heat[0].layout, self.payload_bytes) as stage:
                     yield from self.heat(stage, heat, events)
 
     def heat(self, stage, contenders, events):
         runs = [contender.enter(stage) for contender in contenders]
         stage.write_backlog(events, self.each)
         yield from take_turns(stage, contenders, runs, events)
+
+
+class BacklogBehindOpenTransaction(Backlog):
+    """A transaction that wrote before the backlog stays open, so no slot can let go of any WAL."""
+
+    def heat(self, stage, contenders, events):
+        runs = [contender.enter(stage) for contender in contenders]
+        with stage.db.connect(autocommit=False) as connection:
+            connection.execute("INSERT INTO orders VALUES (-1, 0)")
+            stage.write_backlog(events, self.each)
+            yield from take_turns(stage, contenders, runs, events)
 
 
 class Backfill(Backlog):
@@ -49,7 +61,7 @@ class Backfill(Backlog):
             run = contender.enter(stage)
             init_s = time.monotonic() - began
             figures = drain(stage, run, events, contender)
-            # `walpost init` lists the rows, which is part of the work.
+            # `walpost init` notes which rows to publish, which is part of the work.
             if isinstance(contender, Relay):
                 figures["rate"] = 1 / (1 / figures["rate"] + init_s / events)
             yield contender, figures
@@ -69,7 +81,7 @@ class SharedBacklog(Backlog):
         held = rig.enter_context(ExitStack())
         postgres = held.enter_context(closing(Postgres(POSTGRES))).start()
         stage = held.enter_context(Stage(rig, postgres=postgres))
-        rounds = [[each.enter(stage) for each in chosen] for _ in range(rig.options.turns)]
+        rounds = [[each.enter(stage) for each in chosen] for _ in range(self.turns(rig))]
         events = rig.scaled(self.events)
         seconds = self.writing_s * rig.options.scale
         pool = held.enter_context(ThreadPoolExecutor())
@@ -88,10 +100,15 @@ class SharedBacklog(Backlog):
 
 
 def heats(contenders):
+    """Groups the contenders that can read the same backlog."""
     heat = []
     for contender in contenders:
+        if heat and contender.layout != heat[0].layout:
+            yield heat
+            heat = []
         heat.append(contender)
-        if contender.changes_rows:
+        # The other layouts belong to one pipeline.
+        if contender.changes_rows or contender.layout not in MARKED_LAYOUTS:
             yield heat
             heat = []
     if heat:

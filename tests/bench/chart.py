@@ -3,25 +3,21 @@
 import matplotlib
 from matplotlib.figure import Figure
 
+from bench.summary import COLUMNS
 from bench.units import text
 
-WALPOST, DEBEZIUM, OTHER = "#1f6fb2", "#d9822b", "#9aa0a6"
+WALPOST, DEBEZIUM = "#1f6fb2", "#d9822b"
 CONTENDERS = {
-    "pgoutput-limit": ("decoding alone", OTHER),
-    "pgoutput-keep": ("walpost, pgoutput, keep", WALPOST),
-    "wal2json-keep": ("walpost, wal2json, keep", WALPOST),
-    "defaults": ("walpost, defaults (marks)", WALPOST),
-    "debezium-tuned": ("Debezium, tuned", DEBEZIUM),
-    "debezium-shipped": ("Debezium, as shipped", DEBEZIUM),
-    "poller": ("poller", OTHER),
+    name: (label.replace("`", ""), DEBEZIUM if "debezium" in name else WALPOST)
+    for name, label in COLUMNS.items()
 }
 PANELS = [
-    ("backlog-100", "rate", "Events a second, 100-row transactions ↑"),
-    ("backlog-1", "rate", "Events a second, 1-row transactions ↑"),
-    ("backlog-100", "relay_us", "Own CPU for an event, µs ↓"),
-    ("backlog-100", "peak_mb", "Peak memory on a backlog, MB ↓"),
-    ("latency", "p50_ms", "INSERT to consumer, p50, ms ↓"),
-    ("latency", "p99_ms", "INSERT to consumer, p99, ms ↓"),
+    ("lifetime", "database_us", "Database CPU for an event's life, µs ↓"),
+    ("lifetime", "wal_bytes", "WAL for an event, bytes ↓"),
+    ("sustained", "rate", "Sustained events a second ↑"),
+    ("commit-rate", "rate", "The application's commits a second ↑"),
+    ("backlog-100", "rate", "Catching up, 100-row transactions, events a second ↑"),
+    ("backlog-1", "rate", "Catching up, 1-row transactions, events a second ↑"),
 ]
 # Text stays text, and the same figures give the same file.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "walpost", "font.size": 9}
@@ -47,26 +43,17 @@ def draw_chart(results, path):
 
 
 def bars(results, scenario, figure):
-    return [
-        name
-        for name in CONTENDERS
-        if results.values(scenario, name, figure) and (figure == "rate" or "limit" not in name)
-    ]
+    return [name for name in CONTENDERS if results.values(scenario, name, figure)]
 
 
 def draw_panel(axes, results, scenario, figure, title):
     names = bars(results, scenario, figure)
-    # One long bar would flatten the others.
-    highest = sorted(max(results.values(scenario, name, figure)) for name in names)
-    limit = 4 * highest[-2:][0]
     for row, name in enumerate(names):
         values = results.values(scenario, name, figure)
         median = results.median(scenario, name, figure)
-        ends = [min(min(values), limit), min(max(values), limit)]
-        axes.barh(row, min(median, limit), height=0.7, color=CONTENDERS[name][1])
+        ends = [min(values), max(values)]
+        axes.barh(row, median, height=0.7, color=CONTENDERS[name][1])
         axes.plot(ends, [row, row], color="#222", linewidth=1)
-        if median > limit:
-            axes.plot([0.9 * limit, 0.92 * limit], [row + 0.45, row - 0.45], "w", linewidth=4)
         beside = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
         axes.annotate(text(figure, median), (ends[1], row), **beside)
     axes.set_yticks(range(len(names)), [CONTENDERS[name][0] for name in names])

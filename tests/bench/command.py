@@ -18,7 +18,7 @@ from bench.scenarios import SCENARIOS, warm_up
 from bench.units import text
 from support.paths import ROOT
 
-SHOWN = ("rate", "relay_us", "peak_mb", "p50_ms", "p99_ms", "start_ms", "mean_calls")
+SHOWN = ("rate", "relay_us", "peak_mb", "p50_ms", "p99_ms", "start_ms", "mean_calls", "database_us")
 
 
 def positive(kind):
@@ -76,7 +76,7 @@ def parse_options(arguments):
 
 def show(contender, figures):
     own = [text(name, figures[name], with_unit=True) for name in SHOWN if name in figures]
-    line = f"  {contender.name:17}" + "".join(f"{each:>10} " for each in own)
+    line = f"  {contender.name:24}" + "".join(f"{each:>10} " for each in own)
     if "seconds" in figures:
         cpu = [f"{part} {figures[f'{part}_percent']:.1f}" for part in (*PARTS, "other", "idle")]
         line += f"| {figures['seconds']:.2f} s, % of a core: {', '.join(cpu)}"
@@ -125,7 +125,7 @@ def measure_all(options, results, kafka):
         for name, run_round in rounds.items():
             print(f"{time.monotonic() - began:.0f} s so far", flush=True)
             try:
-                measure(name, run_round, options.turns, results.recorder(name, about))
+                measure(name, run_round, SCENARIOS[name].turns(rig), results.recorder(name, about))
             except Exception:
                 traceback.print_exc()
                 failed.append(name)

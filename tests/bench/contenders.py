@@ -15,6 +15,7 @@ from pathlib import Path
 from bench.events import AVRO_SCHEMA
 from bench.meter import reset_peak_memory, wait_until_idle
 from bench.rig import KAFKA_JVM
+from bench.stage import MARKED_LAYOUTS
 from support.debezium import STRING, Connect, connector_config
 from support.monitor import DIRECT, http_get
 from support.wait import TIMEOUT_S, wait_until
@@ -57,7 +58,10 @@ WAL2JSON_OPTIONS = (
 
 @dataclass(frozen=True)
 class Contender:
+    """`layout` is the outbox that it reads, as for Stage."""
+
     name: str
+    layout: str | None = field(default="table", kw_only=True)
     relays = True
     changes_rows = False
     uses_transactions = False
@@ -73,22 +77,24 @@ class Relay(Contender):
     """walpost. `options` are what differs from its defaults."""
 
     options: dict = field(default_factory=dict)
+    is_released: bool = False
 
     @property
     def changes_rows(self):
-        return self.options.get("after_publish") != "keep"
+        return self.layout in MARKED_LAYOUTS and self.options.get("after_publish") != "keep"
 
     @property
     def uses_transactions(self):
         return self.options.get("delivery") == "exactly_once"
 
     def sections(self, stage):
-        return {"relay": {"slot": stage.rig.name("walpost"), **self.options}}
+        outbox = {} if self.layout in MARKED_LAYOUTS else {"layout": self.layout}
+        return {"relay": {"slot": stage.rig.name("walpost"), **self.options}, "outbox": outbox}
 
     def enter(self, stage):
-        walpost = stage.rig.walpost(stage.db, **self.sections(stage))
+        walpost = stage.rig.walpost(stage.db, self.is_released, **self.sections(stage))
         stage.enter_context(closing(walpost)).run("init")
-        return ProcessRun(stage, lambda: walpost.start("relay"))
+        return WalpostRun(stage, walpost, "relay")
 
 
 class AvroRelay(Relay):
@@ -125,6 +131,12 @@ class ProcessRun:
 
     def stop(self):
         self.process.stop(expect=self.exit_code)
+
+
+class WalpostRun(ProcessRun):
+    def __init__(self, stage, walpost, *command):
+        super().__init__(stage, lambda: walpost.start(*command))
+        self.walpost = walpost
 
 
 @dataclass(frozen=True)

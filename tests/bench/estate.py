@@ -8,11 +8,15 @@ from bench.backlog import drain
 from bench.contenders import Contender, Debezium, ProcessRun, WorkerRun
 from bench.live import measure_rest
 from bench.meter import follow
-from bench.rig import Stage
 from bench.scenario import Scenario
+from bench.stage import Stage
 from support.debezium import Connect
-from support.events import OUTBOX_TABLE, insert_event, outbox_table_in
+from support.events import OUTBOX_TABLE, insert_event
 from support.postgres import Database
+
+TENANT = """CREATE SCHEMA {tenant};
+            CREATE TABLE {tenant}.outbox (LIKE outbox INCLUDING ALL)
+            WITH (autovacuum_enabled = false)"""
 
 
 @dataclass(frozen=True)
@@ -94,8 +98,7 @@ class TenantBacklog(Scenario):
     def turn(self, stage: Stage, contender: Tenants) -> dict:
         tenants = [f"tenant_{number}" for number in range(stage.rig.scaled(contender.count))]
         for tenant in tenants:
-            stage.sql.execute(outbox_table_in(tenant))
-            stage.sql.execute(f"ALTER TABLE {tenant}.outbox SET (autovacuum_enabled = false)")
+            stage.sql.execute(TENANT.format(tenant=tenant))
         sections = {"outbox": {"table": "tenant_*.outbox"}, "relay": contender.options}
         walpost = stage.enter_context(closing(stage.rig.walpost(stage.db, **sections)))
         walpost.run("init")

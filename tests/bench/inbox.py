@@ -4,22 +4,27 @@ import itertools
 import random
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
-from bench.contenders import ProcessRun
+from bench.contenders import Contender, WalpostRun
 from bench.events import BODIES, KEYS, audit, bodies, now_micros, numbers_in, percentiles, stamp
 from bench.live import measure_rest
 from bench.meter import Meter, follow
 from bench.receiver import Receiver
-from bench.rig import Stage
 from bench.scenario import Scenario
+from bench.stage import Stage
 from support.inbox import produce
 from support.wait import wait_until
 
-HANDLER = """
-    CREATE TABLE handled (
-        turn bigserial, token uuid, stamp text, at timestamptz DEFAULT clock_timestamp());
+HANDLED = """CREATE TABLE handled (
+    turn bigserial, token uuid, stamp text, at timestamptz DEFAULT clock_timestamp())"""
+FUNCTIONS = """
+    CREATE FUNCTION on_orders(events inbox[]) RETURNS void LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO handled (token, stamp)
+        SELECT idempotent_token, left(payload, 37) FROM unnest(events);
+    END $$;
     CREATE FUNCTION on_order(event inbox) RETURNS void LANGUAGE plpgsql AS $$
     BEGIN
         INSERT INTO handled (token, stamp) VALUES (event.idempotent_token, left(event.payload, 37));
@@ -27,6 +32,41 @@ HANDLER = """
 DELAYS = """SELECT extract(epoch FROM at)::float8 * 1000 - right(stamp, 16)::float8 / 1000
             FROM handled ORDER BY turn OFFSET %s"""
 SQL_HANDLER = {"function": "on_order"}
+# The least that any inbox must do: store the rows, run the handler on each, and mark them.
+BARE_STATEMENTS = """
+    CREATE TABLE arrived AS
+    SELECT n, gen_random_uuid() AS token, e.* FROM events(0, {events}) WITH ORDINALITY
+        AS e (destination, type, payload, aggregatetype, aggregateid, n);
+    CREATE INDEX ON arrived (n);
+    CREATE PROCEDURE bare() LANGUAGE plpgsql AS $$
+    DECLARE
+        stored inbox[];
+    BEGIN
+        FOR lowest IN 1 .. {events} BY 500 LOOP
+            WITH new AS (
+                INSERT INTO inbox (idempotent_token, event_id, source, headers, topic, type,
+                                   payload, key, kafka_partition, kafka_offset)
+                SELECT token, token, 'shop', '{{}}', destination, type, payload, aggregateid, 0, n
+                FROM arrived WHERE n BETWEEN lowest AND lowest + 499 ORDER BY n
+                ON CONFLICT DO NOTHING RETURNING inbox)
+            SELECT array_agg(inbox) INTO stored FROM new;
+            COMMIT;
+            PERFORM on_order(event) FROM unnest(stored) event;
+            SET LOCAL enable_seqscan = off;
+            UPDATE inbox SET is_processed = true, processed_at = now()
+            WHERE idempotent_token = ANY (ARRAY(SELECT idempotent_token FROM unnest(stored)));
+            COMMIT;
+        END LOOP;
+    END $$"""
+
+
+@dataclass(frozen=True)
+class Inbox(Contender):
+    """`walpost inbox` with that SQL function. Without one, the bare statements."""
+
+    layout: None = field(default=None, kw_only=True)
+    function: str | None = "on_order"
+    is_released: bool = False
 
 
 @dataclass
@@ -45,14 +85,28 @@ class InboxBacklog(Scenario):
             return topic
 
         def round():
-            with Stage(rig) as stage:
-                stage.topic = filled_topic()
-                yield chosen[0], self.drain(stage, events)
+            for contender in chosen:
+                with Stage(rig, None) as stage:
+                    stage.topic = filled_topic()
+                    work = self.drain if contender.function else self.run_bare
+                    yield contender, work(stage, contender, events)
 
         return round
 
-    def drain(self, stage, events):
-        run = start_inbox(stage, SQL_HANDLER)
+    def run_bare(self, stage, contender, events):
+        enter_inbox(stage, SQL_HANDLER)
+        stage.sql.execute(BARE_STATEMENTS.format(events=events))
+        stage.sql.execute("VACUUM ANALYZE arrived")
+        with closing(Meter(stage, None)) as meter:
+            stage.sql.execute("CALL bare()")
+            figures = meter.stop(events)
+        wait_until_processed(stage, events)
+        audit(handled_numbers(stage), events)
+        return figures
+
+    def drain(self, stage, contender, events):
+        run = enter_inbox(stage, {"function": contender.function}, contender.is_released)
+        run.start()
         follow(lambda: stage.value("SELECT EXISTS (SELECT FROM inbox)"), 1, run.check)
         with closing(Meter(stage, run.pid)) as meter:
             follow(lambda: handled(stage), events, run.check)
@@ -140,12 +194,16 @@ def records(count, first=0):
         }
 
 
-def start_inbox(stage, handler):
+def enter_inbox(stage, handler, is_released=False):
     inbox = {"topics": stage.topic, "group": stage.rig.name("group")}
-    walpost = stage.enter_context(closing(stage.rig.walpost(stage.db, inbox=inbox)))
+    walpost = stage.enter_context(closing(stage.rig.walpost(stage.db, is_released, inbox=inbox)))
     walpost.configure({"handler orders": handler}).run("init", "--only", "inbox")
-    stage.sql.execute(HANDLER)
-    run = ProcessRun(stage, lambda: walpost.start("inbox"))
+    stage.sql.execute(f"{HANDLED}; {FUNCTIONS}")
+    return WalpostRun(stage, walpost, "inbox")
+
+
+def start_inbox(stage, handler):
+    run = enter_inbox(stage, handler)
     run.start()
     return run
 
@@ -162,5 +220,9 @@ def wait_until_processed(stage, events):
 def finish(stage, run, events):
     wait_until_processed(stage, events)
     run.stop()
+    audit(handled_numbers(stage), events)
+
+
+def handled_numbers(stage):
     stamps = stage.value("SELECT string_agg(left(stamp, 20), '' ORDER BY turn) FROM handled")
-    audit(numbers_in([stamps.encode()]), events)
+    return numbers_in([(stamps or "").encode()])

@@ -66,6 +66,32 @@ class CommitRate(Scenario):
         return figures
 
 
+@dataclass
+class Sustained(Scenario):
+    """What reaches the broker while `writers` commit transactions of `each` events flat out."""
+
+    writers: int
+    each: int
+    warm_s: float
+    seconds: float
+
+    def turn(self, stage, contender):
+        run = start_streaming(stage, contender)
+        with application(stage, clients=self.writers, call=f"write_next({self.each})"):
+            stage.rig.pause(self.warm_s)
+            with closing(Meter(stage, run.pid)) as meter:
+                written, published = orders(stage), stage.published()
+                stage.rig.pause(self.seconds)
+                now_published = follow(stage.published, published + 1, run.check)
+                figures = meter.stop(now_published - published)
+            now_written = orders(stage)
+        finish(stage, run)
+        return figures | {
+            "written_rate": (now_written - written) / figures["seconds"],
+            "behind": max(0, now_written - now_published),
+        }
+
+
 class Start(Scenario):
     """From starting the process to a consumer's getting the one event that was waiting."""
 
@@ -130,11 +156,11 @@ def orders(stage):
 
 
 @contextmanager
-def application(stage, *flags):
-    """pgbench places orders, one to a transaction."""
+def application(stage, *flags, clients=CLIENTS, call="place_order()"):
+    """pgbench makes that call, once in each transaction."""
     script = stage.rig.dir / "order.sql"
-    script.write_text("SELECT place_order()\n")
-    pgbench = [stage.postgres.bin_dir / "pgbench", "-n", "-Mprepared", f"-c{CLIENTS}", "-T3600"]
+    script.write_text(f"SELECT {call}\n")
+    pgbench = [stage.postgres.bin_dir / "pgbench", "-n", "-Mprepared", f"-c{clients}", "-T3600"]
     command = [*pgbench, "-f", script, *flags, stage.db.url]
     process = Process(command, stage.rig.dir / stage.rig.name("pgbench"))
     try:

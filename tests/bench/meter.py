@@ -78,6 +78,7 @@ class Meter:
         if events:
             figures |= {"events": events, "rate": events / seconds}
             figures |= {f"{part}_us": cpu[part] / events * 1e6 for part in PARTS}
+            figures["database_us"] = figures["walsender_us"] + figures["backends_us"]
         if self.pid:
             figures["peak_mb"] = peak_memory_mb(self.pid)
         else:

@@ -1,19 +1,22 @@
-"""Writes the saved figures into the marked part of docs/benchmarks.md."""
+"""Writes the saved figures into the marked parts of docs/benchmarks.md."""
 
 import re
 
 from bench.backlog import Backlog
 from bench.chart import draw_chart
+from bench.console import ConsoleReplies
 from bench.estate import EstateRest, TenantBacklog
 from bench.inbox import InboxBacklog, InboxRest, Wake, Webhooks
-from bench.live import CommitRate, Latency, Rest, Start
+from bench.lifetime import Lifetime
+from bench.live import CommitRate, Latency, Rest, Start, Sustained
 from bench.scenarios import SCENARIOS
-from bench.targets import TARGETS
+from bench.summary import COLUMNS as SUMMARY_COLUMNS
+from bench.summary import summary_rows
 from bench.units import text
+from bench.workers import JobBacklog, OpenTransaction
 from support.paths import ROOT
 
 PAGE = ROOT / "docs/benchmarks.md"
-FIGURES = re.compile(r"(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)", re.DOTALL)
 
 MEMORY = {"peak_mb": "peak MB"}
 DELAYS = {"p50_ms": "p50 ms", "p99_ms": "p99 ms"}
@@ -30,6 +33,28 @@ REST = {"relay_percent": "own %", **MEMORY}
 REST |= {"walsender_percent": "walsender %", "backends_percent": "backends %"}
 COLUMNS = {
     Backlog: {"events": "events", **RATE},
+    Lifetime: {
+        "database_us": "database µs",
+        "live_us": "until published",
+        "removal_us": "vacuum and removal",
+        "wal_bytes": "WAL bytes",
+        "table_bytes": "table bytes",
+        "relay_us": "own µs",
+    },
+    Sustained: {
+        "rate": "events/s",
+        "written_rate": "written/s",
+        "behind": "events behind",
+        **COSTS,
+    },
+    JobBacklog: {"rate": "jobs/s", "database_us": "database µs", "relay_us": "own µs"},
+    OpenTransaction: {
+        "before_database_us": "database µs, before",
+        "database_us": "at the end",
+        "before_p50_ms": "p50 ms, before",
+        "p50_ms": "at the end",
+        "behind": "jobs behind at the end",
+    },
     Latency: DELAYS | COSTS,
     CommitRate: {"rate": "commits/s", "behind": "events behind", **COSTS},
     Start: {"start_ms": "ms"},
@@ -39,26 +64,32 @@ COLUMNS = {
     InboxBacklog: {"events": "records", **RATE},
     InboxRest: REST,
     Wake: DELAYS,
+    ConsoleReplies: {"p50_ms": "median of five, ms", "most_ms": "slowest, ms"},
     Webhooks: {"most_calls": "most in flight", "mean_calls": "mean in flight", "rate": "calls/s"},
 }
 WITH_SPREAD = {"rate", "peak_mb", "relay_us", "relay_percent", "start_ms", "mean_calls", *DELAYS}
+WITH_SPREAD |= {"database_us"}
 
 
 def write_page(results, folder):
-    """Writes the page and its chart into `folder`. Returns the table of targets."""
-    headings = ["work", "target", "walpost", "compared with", "ratio", "verdict"]
-    targets = table(headings, [target.row(results) for target in TARGETS])
-    parts = [provenance(results)]
+    """Writes the page and its chart into `folder`. Returns the table that opens it."""
+    summary = table(["", *SUMMARY_COLUMNS.values()], summary_rows(results))
+    opening = [summary]
     if draw_chart(results, folder / "benchmarks.svg"):
-        parts.append("![walpost beside Debezium, as in the tables below](benchmarks.svg)")
-    parts += ["## Targets", targets, "## All figures"]
+        opening.append("![The table above as bars, with the range of the turns](benchmarks.svg)")
+    figures = [provenance(results)]
     for name, scenario in SCENARIOS.items():
         if name in results.saved:
-            parts += [f"### {scenario.title} (`{name}`)", scenario_table(results, name, scenario)]
+            figures += [f"### {scenario.title} (`{name}`)", scenario_table(results, name, scenario)]
     if results.saved:
-        figures = "\n" + "\n\n".join(parts) + "\n\n"
-        (folder / PAGE.name).write_text(FIGURES.sub(lambda _: figures, PAGE.read_text()))
-    return targets
+        page = fill(fill(PAGE.read_text(), "summary", opening), "figures", figures)
+        (folder / PAGE.name).write_text(page)
+    return summary
+
+
+def fill(page, mark, paragraphs):
+    marked = re.compile(rf"(?<=<!-- {mark} -->\n).*(?=<!-- end of {mark} -->)", re.DOTALL)
+    return marked.sub(lambda _: "\n" + "\n\n".join(paragraphs) + "\n\n", page)
 
 
 def provenance(results):

@@ -1,4 +1,4 @@
-"""The servers that all contenders share, and a fresh database with an outbox in them."""
+"""The servers that all contenders share."""
 
 import subprocess
 import tempfile
@@ -10,11 +10,11 @@ from pathlib import Path
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from bench.events import BODIES, KEYS, PARTITIONS, audit, bodies, numbers_in_topic
-from support.events import OUTBOX_TABLE
+from bench.events import BODIES, KEYS, PARTITIONS, bodies
 from support.kafka import Kafka, KafkaClient
 from support.postgres import Postgres
 from support.registry import Registry
+from support.released import released_binary
 from support.wait import TIMEOUT_S, wait_until
 from support.walpost import RELEASE_BINARY, Walpost
 
@@ -74,9 +74,10 @@ class Rig(ExitStack):
     def scaled(self, count):
         return max(1, round(count * self.options.scale))
 
-    def walpost(self, db, **sections):
+    def walpost(self, db, is_released=False, **sections):
         """walpost with its defaults, apart from `sections` and the command line's --set."""
-        walpost = Walpost(self.dir / self.name("walpost"), binary=RELEASE_BINARY)
+        binary = released_binary() if is_released else RELEASE_BINARY
+        walpost = Walpost(self.dir / self.name("walpost"), binary=binary)
         walpost.configure(postgres={"url": db.url}, kafka={"bootstrap.servers": self.kafka.address})
         walpost.configure(sections)
         for section, key, value in self.options.set:
@@ -107,58 +108,3 @@ class Rig(ExitStack):
                 return False
 
             wait_until(coordinated, "a group coordinator")
-
-
-class Stage(ExitStack):
-    """A new database with an empty outbox. What is pushed on it ends before the database does."""
-
-    def __init__(self, rig, payload_bytes=300, postgres=None):
-        super().__init__()
-        self.rig = rig
-        self.topic = rig.name("events")
-        self.postgres = postgres or rig.postgres
-        self.db = self.postgres.create_database()
-        self.callback(self.db.drop)
-        self.sql = self.enter_context(self.db.connect())
-        workload = Path(__file__).with_name("workload.sql").read_text()
-        self.sql.execute(OUTBOX_TABLE)
-        self.sql.execute(workload.format(topic=self.topic, keys=KEYS, bodies=BODIES))
-        with self.sql.cursor().copy("COPY body FROM STDIN") as copy:
-            for row in enumerate(bodies(payload_bytes)):
-                copy.write_row(row)
-        self.sql.execute("ANALYZE body")
-
-    def value(self, query, params=None):
-        return self.sql.execute(query, params).fetchone()[0]
-
-    def write_backlog(self, events, each, seconds=0, schemas=("public",)):
-        """Transactions go to the outboxes of `schemas` in turn."""
-        self.schemas = schemas
-        self.sql.execute("SET synchronous_commit = off")
-        call = f"CALL write_backlog({events}, {each}, {seconds}, %s)"
-        self.last_schema, self.last_id = self.sql.execute(call, [list(schemas)]).fetchone()
-        self.sql.execute("RESET synchronous_commit")
-        for schema in schemas:
-            self.sql.execute(f"ANALYZE {schema}.outbox (id, is_published, created_at)")
-
-    def last_is_pending(self):
-        query = f"SELECT FROM {self.last_schema}.outbox WHERE NOT is_published AND id = %s"
-        return self.value(f"SELECT EXISTS ({query})", [self.last_id])
-
-    def any_is_pending(self):
-        query = "SELECT EXISTS (SELECT FROM {}.outbox WHERE NOT is_published)"
-        return any(self.value(query.format(schema)) for schema in self.schemas)
-
-    def committed(self):
-        return len(numbers_in_topic(self.rig.kafka, self.topic))
-
-    def is_committed(self, number):
-        """Whether that event, one of the last, is in a Kafka transaction that has committed."""
-        return number in numbers_in_topic(self.rig.kafka, self.topic, "-20")
-
-    def published(self):
-        """The markers of Kafka's transactions count too."""
-        return self.rig.kafka.count(self.topic)
-
-    def audit(self, events):
-        audit(numbers_in_topic(self.rig.kafka, self.topic), events)

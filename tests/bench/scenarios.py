@@ -1,6 +1,7 @@
 """What is measured, in order."""
 
-from bench.backlog import Backfill, Backlog, SharedBacklog
+from bench.backlog import Backfill, Backlog, BacklogBehindOpenTransaction, SharedBacklog
+from bench.console import ConsoleReplies, Request
 from bench.contenders import (
     EXACTLY_ONCE,
     FOR_LARGE_EVENTS,
@@ -9,7 +10,6 @@ from bench.contenders import (
     TUNED,
     TUNED_JVM,
     AvroRelay,
-    Contender,
     Debezium,
     Decoding,
     Nobody,
@@ -17,8 +17,11 @@ from bench.contenders import (
     Relay,
 )
 from bench.estate import Connectors, EstateRest, Pipelines, TenantBacklog, Tenants
-from bench.inbox import InboxBacklog, InboxRest, Wake, Webhooks
-from bench.live import CommitRate, Latency, Rest, Start
+from bench.inbox import Inbox, InboxBacklog, InboxRest, Wake, Webhooks
+from bench.lifetime import Lifetime
+from bench.live import CommitRate, Latency, Rest, Start, Sustained
+from bench.queues import Graphile, Pgmq, River, SqlHandler, WalpostWorker
+from bench.workers import JobBacklog, OpenTransaction
 from support.kafka import CHEAP_JVM
 
 
@@ -26,8 +29,9 @@ def relay(plugin, after_publish):
     return Relay(f"{plugin}-{after_publish}", {"plugin": plugin, "after_publish": after_publish})
 
 
-def stream_only(plugin):
-    return Relay(f"{plugin}-stream", relay(plugin, "keep").options | {"catch_up": 0})
+def written(way, plugin):
+    layout = "messages" if way == "emit" else way
+    return Relay(f"{plugin}-{way}", {"plugin": plugin}, layout=layout)
 
 
 def tuned(options=TUNED):
@@ -45,39 +49,67 @@ def exactly_once(contender):
 DEFAULTS = Relay("defaults")
 PGOUTPUT = relay("pgoutput", "keep")
 WAL2JSON = relay("wal2json", "keep")
-STREAMS = [stream_only("pgoutput"), stream_only("wal2json")]
+STREAM = Relay("pgoutput-stream", PGOUTPUT.options | {"catch_up": 0})
 LIMITS = [Decoding(f"{plugin}-limit", plugin) for plugin in ("pgoutput", "wal2json")]
 POLLER = Poller("poller")
 SHIPPED = Debezium("debezium-shipped", SHIPPED_JVM)
 NEW_SHIPPED = Debezium("debezium-shipped", SHIPPED_JVM, is_warm=False)
 # The quick compiler alone and the serial collector start soonest.
 NEW_TUNED = Debezium("debezium-tuned", CHEAP_JVM, FOR_LATENCY, is_warm=False)
-INBOX = [Contender("inbox")]
+RANDOM_IDS = Relay("defaults-random-ids", layout="released")
+RELEASED = Relay("released-defaults", is_released=True, layout="released")
+RELEASED_KEEP = Relay("released-keep", PGOUTPUT.options, is_released=True, layout="released")
+NEW_WAYS = [written(way, "pgoutput") for way in ("append", "emit")]
+WAL2JSON_WAYS = [written(way, "wal2json") for way in ("append", "emit")]
+INBOX = [Inbox("inbox")]
+WORKER = WalpostWorker("walpost-worker", is_ordered=True)
 
-HEADLINE = [*LIMITS, tuned(), PGOUTPUT, WAL2JSON, *STREAMS, DEFAULTS]
+HEADLINE = [LIMITS[0], tuned(), PGOUTPUT, WAL2JSON, STREAM, DEFAULTS, *NEW_WAYS, *WAL2JSON_WAYS]
 SLOW = [SHIPPED, POLLER]
-MODES = [relay("pgoutput", "mark"), relay("pgoutput", "delete"), relay("wal2json", "delete")]
+MODES = [relay("pgoutput", "mark"), relay("pgoutput", "delete")]
 WALPOST = [PGOUTPUT, DEFAULTS]
 EVENTS = 300_000
 
 SCENARIOS = {
     "backlog-slow": SharedBacklog(
         "Backlog written over two minutes, 10-row transactions",
-        [LIMITS[0], tuned(), PGOUTPUT, STREAMS[0]],
+        [tuned(), PGOUTPUT, STREAM],
         EVENTS,
         10,
         writing_s=120,
     ),
-    "backlog-x10": SharedBacklog(
-        "Long backlog, 100-row transactions", [PGOUTPUT], 10 * EVENTS, 100
-    ),
     "backlog-100": Backlog(
-        "Backlog, 100-row transactions", HEADLINE + SLOW + MODES, EVENTS, 100, SLOW + MODES
+        "Backlog, 100-row transactions",
+        [*HEADLINE, RELEASED_KEEP, RELEASED, RANDOM_IDS, *SLOW, *MODES],
+        EVENTS,
+        100,
+        SLOW,
     ),
-    "backlog-1": Backlog("Backlog, 1-row transactions", HEADLINE + SLOW, EVENTS // 2, 1, SLOW),
-    "backlog-1000": Backlog("Backlog, 1,000-row transactions", WALPOST, EVENTS, 1000),
-    "marking": Backlog("Short backlog, marked", [DEFAULTS], 100_000, 100),
-    "marking-x10": Backlog("Long backlog, marked", [DEFAULTS], 1_000_000, 100),
+    "backlog-1": Backlog("Backlog, 1-row transactions", [*HEADLINE, RELEASED_KEEP], EVENTS // 2, 1),
+    "backlog-open": BacklogBehindOpenTransaction(
+        "Backlog behind an open transaction, 100-row transactions",
+        [tuned(), PGOUTPUT, STREAM],
+        2 * EVENTS,
+        100,
+    ),
+    "backlog-x10": Backlog(
+        "Long backlog, 100-row transactions", WALPOST, 10 * EVENTS, 100, most_turns=1
+    ),
+    "lifetime": Lifetime(
+        "An event's whole life in the database",
+        [RELEASED, DEFAULTS, *NEW_WAYS, *WAL2JSON_WAYS, tuned()],
+        100_000,
+        100,
+        seconds=4,
+    ),
+    "sustained": Sustained(
+        "Sustained, with two writers of 100-row transactions",
+        [tuned(), *WALPOST, *NEW_WAYS],
+        writers=2,
+        each=100,
+        warm_s=1,
+        seconds=5,
+    ),
     "backfill": Backfill(
         "Backfill", [tuned(TUNED | {"snapshot.mode": "initial"}), *WALPOST], 200_000, 100
     ),
@@ -109,14 +141,14 @@ SCENARIOS = {
     ),
     "commit-rate": CommitRate(
         "The application's commit rate",
-        [Nobody("no-relay"), SHIPPED, tuned(), POLLER, *WALPOST],
+        [Nobody("no-relay"), tuned(), POLLER, *WALPOST, *NEW_WAYS],
         warm_s=1,
         seconds=3,
     ),
     # It fills the JVMs' heaps, so it comes after the other scenarios that report their memory.
     "backlog-10kb": Backlog(
         "Backlog of 10 kB events, 100-row transactions",
-        [*LIMITS, SHIPPED, tuned(FOR_LARGE_EVENTS), PGOUTPUT, WAL2JSON, DEFAULTS],
+        [*LIMITS, tuned(FOR_LARGE_EVENTS), PGOUTPUT, DEFAULTS, NEW_WAYS[1]],
         15_000,
         100,
         payload_bytes=10_000,
@@ -131,6 +163,7 @@ SCENARIOS = {
             Connectors("debezium-20", 20, NEW_SHIPPED),
         ],
         seconds=10,
+        most_turns=1,
     ),
     "tenants": TenantBacklog(
         "Backlog of many tenants, 100-row transactions",
@@ -142,11 +175,60 @@ SCENARIOS = {
         EVENTS,
         100,
     ),
-    "inbox": InboxBacklog("Inbox with a one-insert SQL handler", INBOX, EVENTS),
-    "inbox-x10": InboxBacklog("Inbox, ten times the records", INBOX, 10 * EVENTS),
+    "inbox": InboxBacklog(
+        "Inbox with a one-insert SQL handler",
+        [
+            Inbox("bare-statements", function=None),
+            *INBOX,
+            Inbox("inbox-batch", function="on_orders"),
+            Inbox("released-inbox", is_released=True),
+        ],
+        EVENTS // 2,
+    ),
+    "inbox-x10": InboxBacklog("Inbox, ten times the records", INBOX, 5 * EVENTS, most_turns=1),
+    "workers": JobBacklog(
+        "Workers beside job queues",
+        [
+            WORKER,
+            River("river"),
+            Graphile("graphile"),
+            Graphile("graphile-ordered", is_ordered=True),
+            Pgmq("pgmq"),
+            Pgmq("pgmq-ordered", is_ordered=True),
+            WalpostWorker("walpost-worker-100", is_ordered=True, jobs_per_transaction=100),
+            Pgmq("pgmq-100", jobs_per_transaction=100),
+            Pgmq("pgmq-ordered-100", is_ordered=True, jobs_per_transaction=100),
+        ],
+        50_000,
+        most_s=4,
+    ),
+    "workers-open": OpenTransaction(
+        "Queues under a transaction that stays open for ten minutes",
+        [SqlHandler("inbox", True), WORKER, River("river"), Graphile("graphile"), Pgmq("pgmq")],
+        rate=250,
+        seconds=600,
+        window_s=20,
+        most_turns=1,
+    ),
     "inbox-wake": Wake("Idle inbox, producer to handler", INBOX, events=100, apart_s=0.03),
     "inbox-rest": InboxRest("Inbox at rest", INBOX, seconds=10),
     "webhooks": Webhooks("Webhooks to a receiver that takes 100 ms", INBOX, 6000, delay_s=0.1),
+    "console": ConsoleReplies(
+        "The console, with ten million rows in the outbox and in the inbox",
+        [
+            Request("overview", "pipelines", "pipelines"),
+            Request("trace-by-id", "trace?id={id}", "events"),
+            Request("event-by-id", "pipelines/{pipeline}/events?id={id}", "events"),
+            Request("events", "pipelines/{pipeline}/events", "events"),
+            Request("events-of-a-key", "pipelines/{pipeline}/events?key=order-0", "events"),
+            Request("dead-letters", "pipelines/{pipeline}/dead", "letters"),
+            Request("dead-letter-groups", "pipelines/{pipeline}/dead/groups", "groups"),
+            Request("handlers", "pipelines/{pipeline}/handlers", "handlers"),
+            Request("scheduled", "pipelines/{pipeline}/scheduled", "events"),
+        ],
+        rows=10_000_000,
+        most_turns=1,
+    ),
 }
 
 

@@ -1,6 +1,6 @@
 """How a figure is written. Its name ends in its unit."""
 
-UNITS = {"rate": "/s", "us": " µs", "ms": " ms", "mb": " MB", "percent": " %"}
+UNITS = {"rate": "/s", "us": " µs", "ms": " ms", "mb": " MB", "percent": " %", "bytes": " B"}
 
 
 def text(figure, value, with_unit=False):

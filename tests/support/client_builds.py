@@ -32,7 +32,7 @@ def _digest(folders):
     return digest.hexdigest()[:12]
 
 
-def _built(name, folders, *commands):
+def built(name, folders, *commands):
     """Runs the commands in a copy of the last folder, and returns that copy."""
     copy = CACHE / "clients" / f"{name}-{_digest(folders)}"
     finished = copy / ".finished"
@@ -51,7 +51,7 @@ def python_package():
     pip = [sys.executable, "-m", "pip", "--quiet"]
     wheel = [*pip, "wheel", "--no-deps", "--wheel-dir=dist", "."]
     install = [*pip, "install", "--no-deps", "--no-index", "-f", "dist", "-t", "site", "walpost"]
-    return _built("python", ["clients/python"], wheel, install) / "site"
+    return built("python", ["clients/python"], wheel, install) / "site"
 
 
 def spring_billing_service():
@@ -59,7 +59,7 @@ def spring_billing_service():
     starter = ["mvn", "-q", "-B", "-f", "../../clients/spring", "install"]
     service = ["mvn", "-q", "-B", "package", "--projects", "billing-service"]
     # The name is that of the lock which guards Maven's local repository.
-    example = _built("maven", ["clients/spring", "examples/orders"], starter, service)
+    example = built("maven", ["clients/spring", "examples/orders"], starter, service)
     return example / "billing-service/target/billing-service.jar"
 
 
@@ -71,9 +71,9 @@ def spring_class_path(folder):
 
 
 def go_worker():
-    return _built("go", ["clients/examples/go"], ["go", "build", "-buildvcs=false"]) / "billing"
+    return built("go", ["clients/examples/go"], ["go", "build", "-buildvcs=false"]) / "billing"
 
 
 def node_worker():
     install = ["npm", "ci", "--omit=dev", "--no-audit", "--no-fund"]
-    return _built("node", ["clients/examples/node"], install) / "worker.js"
+    return built("node", ["clients/examples/node"], install) / "worker.js"

@@ -29,7 +29,7 @@ def test_a_trial_is_saved_beside_earlier_figures_and_reported(kafka, tmp_path):
     page = (tmp_path / "benchmarks.md").read_text()
     assert row(page, "defaults")[:3] == ["defaults", "1", "600"]
     assert "These are trial figures: `--scale 0.002`" in page
-    assert "walpost, defaults" in (tmp_path / "benchmarks.svg").read_text()
+    assert "table, all defaults" in (tmp_path / "benchmarks.svg").read_text()
 
 
 def save(folder, figures):
@@ -44,16 +44,14 @@ def save(folder, figures):
     (folder / "benchmarks.json").write_text(json.dumps(saved))
 
 
-def test_targets_are_judged_by_medians(tmp_path):
-    rates = {"debezium-tuned": [10, 90, 20], "pgoutput-keep": [60], "wal2json-keep": [39, 99, 1]}
+def test_the_page_opens_with_medians(tmp_path):
+    rates = {"debezium-tuned": [10, 90, 20], "defaults": [60], "pgoutput-emit": [39, 99, 1]}
     save(tmp_path, {"backlog-100": {name: ("rate", turns) for name, turns in rates.items()}})
 
     main(["--report", "--output", str(tmp_path)])
 
     page = (tmp_path / "benchmarks.md").read_text()
-    assert row(page, "100-row backlog, pgoutput, keep")[2:] == ["60/s", "20/s", "3", "met"]
-    assert row(page, "100-row backlog, wal2json, keep")[-2:] == ["1.95", "**missed**"]
-    assert row(page, "Start to first event")[-1] == "not measured"
+    assert row(page, "catching up on 100-row transactions")[1:] == ["60/s", "", "39/s", "20/s"]
     assert "20 (10–90)" in row(page, "debezium-tuned")
 
 
