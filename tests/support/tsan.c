@@ -130,6 +130,16 @@ void g_once_init_leave(void *location, size_t result)
     IN_GLIB(g_once_init_leave)(location, result);
 }
 
+/* It copies and compares under a lock that GLib takes without a call that could be replaced. */
+const char *g_intern_string(const char *string)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    const char *interned = IN_GLIB(g_intern_string)(string);
+    pthread_mutex_unlock(&lock);
+    return interned;
+}
+
 static _Thread_local void (*clear_function)(void *box);
 
 static void clear_box(void *box)
