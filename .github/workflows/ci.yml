@@ -19,7 +19,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       # Formatters differ between releases, so the linters run on the one that the code follows.
-      - run: docker run --rm -v "$PWD:/source:ro" debian:bookworm sh -c 'cp -r /source /walpost && /walpost/.ci/lint'
+      - run: docker run --rm -v "$PWD:/source:ro" golang:1.26-bookworm sh -c 'cp -r /source /walpost && /walpost/.ci/lint'
 
   test:
     runs-on: ubuntu-24.04

@@ -1,6 +1,8 @@
 // graphile-worker for the benchmark, with the settings of its manual's page on performance.
 //
 //   node worker.js DATABASE_URL migrate|run
+import process from "node:process";
+
 import { Logger, run, runMigrations } from "graphile-worker";
 
 const [connectionString, action] = process.argv.slice(2);
