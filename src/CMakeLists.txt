@@ -43,7 +43,8 @@ layer(setup relay cleanup suggest)
 layer(import format kafka PkgConfig::yaml)
 layer(ops relay cleanup)
 layer(service ops PkgConfig::event)
-layer(commands service setup import)
+layer(console service)
+layer(commands console setup import)
 
 target_compile_definitions(base PUBLIC WALPOST_VERSION="${PROJECT_VERSION}")
 
@@ -54,6 +55,17 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/embed_migrations.cmake
   DEPENDS ${migrations} ${PROJECT_SOURCE_DIR}/cmake/embed_migrations.cmake)
 target_sources(db PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/migration_files.c)
+
+file(GLOB_RECURSE pages CONFIGURE_DEPENDS console/pages/*.html console/pages/*.css
+     console/pages/*.js console/pages/*.svg)
+list(APPEND pages ${CMAKE_CURRENT_SOURCE_DIR}/console/openapi.json)
+add_custom_command(
+  OUTPUT console_files.c
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${pages}" -DOUTPUT=console_files.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_pages.cmake
+  DEPENDS ${pages} ${PROJECT_SOURCE_DIR}/cmake/embed_pages.cmake
+  VERBATIM)
+target_sources(console PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/console_files.c)
 
 add_executable(walpost main.c)
 # Each record is allocated on one of librdkafka's threads and freed on another, which is slow with

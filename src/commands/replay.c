@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "commands/command.h"
 #include "db/moment.h"
-#include "kafka/topic.h"
+#include "relay/replay_check.h"
 #include "relay/replay_rows.h"
 #include "service/service.h"
 
@@ -32,50 +32,20 @@ static const GOptionEntry flags[] = {
     {0},
 };
 
-static bool read_lsn(const char *flag, const char *text, lsn_t *lsn, struct error *err)
-{
-    if (!text || (lsn_parse(text, strlen(text), lsn) && (*lsn || text == from)))
-        return true;
-    return FAIL(err, ERROR_CONFIG, "%s takes an LSN such as 16/B374D848, not \"%s\"", flag, text);
-}
-
-static bool read_flags(struct error *err)
-{
-    replay.dry_run = dry_run;
-    replay.from_wal = from != NULL;
-    if ((from ? replay.since != NULL : !replay.since && !replay.ids) || (to && !from) ||
-        (replay.before && !replay.since))
-        return FAIL(err, ERROR_CONFIG,
-                    "replay takes --from LSN [--to LSN], --since TIME [--before TIME], or --id ID");
-    if (replay.to_topic && !topic_name_is_legal(slice_of(replay.to_topic)))
-        return FAIL(err, ERROR_CONFIG, "--to-topic \"%s\" is not a topic's name", replay.to_topic);
-    if (!read_lsn("--from", from, &replay.from_lsn, err) ||
-        !read_lsn("--to", to, &replay.to_lsn, err))
-        return false;
-    if (to && replay.to_lsn < replay.from_lsn)
-        return FAIL(err, ERROR_CONFIG, "--to lies before --from");
-    return true;
-}
-
 static bool run_replay(const struct config *config, void *unused G_GNUC_UNUSED, struct error *err)
 {
     if (!replay_run(config, &replay, err))
         return false;
     log_info("%s %s", dry_run ? "would replay" : "replayed",
              count_text(replay.published, "event").text);
-    if (*replay.shortfall.text) {
-        *err = replay.shortfall;
-        return false;
-    }
-    if (replay.refused > 0)
-        return FAIL(err, ERROR_FAILED, "%s could not be published",
-                    count_text(replay.refused, "event").text);
-    return true;
+    return replay_check_result(&replay, err);
 }
 
 static bool run(const struct config *config, char **arguments G_GNUC_UNUSED, struct error *err)
 {
-    return read_flags(err) && service_run_part(config, (struct part){run_replay}, err);
+    replay.dry_run = dry_run;
+    return replay_check_flags(&replay, from, to, err) &&
+           service_run_part(config, (struct part){run_replay}, err);
 }
 
 const struct command replay_command = {

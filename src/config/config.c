@@ -18,6 +18,7 @@ const struct placed_section config_sections[] = {
     {&debezium_section, offsetof(struct config, debezium)},
     {&cleanup_section, offsetof(struct config, cleanup)},
     {&http_section, offsetof(struct config, http)},
+    {&console_section, offsetof(struct config, console)},
     {&log_section, offsetof(struct config, log)},
     {0},
 };

@@ -4,6 +4,7 @@
 
 #include "base/guard.h"
 #include "config/cleanup.h"
+#include "config/console.h"
 #include "config/debezium.h"
 #include "config/handler.h"
 #include "config/inbox.h"
@@ -29,6 +30,7 @@ struct config {
     struct debezium_config debezium;
     struct cleanup_config cleanup;
     struct http_config http;
+    struct console_config console;
     struct log_config log;
     GPtrArray *handlers;       /* of struct handler_config, in the order written */
     GPtrArray *settings;       /* of struct setting; [kafka] is read from here */

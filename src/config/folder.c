@@ -199,9 +199,10 @@ struct config *folder_read_common(const struct config_source *source, struct err
                                           source->environment, source->assignments, err);
     if (!settings)
         return NULL;
+    const char *const kept[] = {http_section.name, console_section.name, log_section.name, NULL};
     for (guint i = settings->len; i-- > 0;) {
         const char *section = ((struct setting *)settings->pdata[i])->section;
-        if (strcmp(section, http_section.name) != 0 && strcmp(section, log_section.name) != 0)
+        if (!g_strv_contains(kept, section))
             g_ptr_array_remove_index(settings, i);
     }
     return config_from_settings(source->path, settings, err);

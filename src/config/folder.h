@@ -29,6 +29,6 @@ GPtrArray *folder_read(const struct config_source *source, struct error *err);
 /* The one pipeline that the source names, for a command that takes no more. */
 struct config *folder_read_one(const struct config_source *source, struct error *err);
 
-/* A configuration with only what concerns a whole process, which is [http] and [log], from the
- * folder's common.ini or from the single file. */
+/* A configuration with only what concerns a whole process, which is [http], [console] and [log],
+ * from the folder's common.ini or from the single file. */
 struct config *folder_read_common(const struct config_source *source, struct error *err);

@@ -13,12 +13,12 @@ static const struct option http_options[] = {
     {0},
 };
 
-char *http_listen_address(const struct http_config *http, uint16_t *port)
+char *listen_split(const char *address, uint16_t *port)
 {
     g_autoptr(GRegex) form =
         g_regex_new("^(?|\\[([\\w:.%]+)]|([\\w.-]*)):(\\d+)\\z", G_REGEX_RAW, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(form, http->listen, 0, &match))
+    if (!g_regex_match(form, address, 0, &match))
         return NULL;
     g_autofree char *host = g_match_info_fetch(match, 1);
     g_autofree char *digits = g_match_info_fetch(match, 2);
@@ -29,16 +29,22 @@ char *http_listen_address(const struct http_config *http, uint16_t *port)
     return g_strdup(*host ? host : "0.0.0.0");
 }
 
+bool listen_check(const char *option, const char *address, int usual_port, struct error *err)
+{
+    uint16_t port = 0;
+    g_autofree char *host = listen_split(address, &port);
+    if (host)
+        return true;
+    error_set(err, ERROR_CONFIG, "%s \"%s\" is not host:port", option, address);
+    return FAIL_HINT(err, "write it like 127.0.0.1:%d, or :%d for every address", usual_port,
+                     usual_port);
+}
+
 static bool check_http(const struct config *config G_GNUC_UNUSED, const void *values,
                        struct error *err)
 {
     const struct http_config *http = values;
-    uint16_t port = 0;
-    g_autofree char *host = http->listen ? http_listen_address(http, &port) : NULL;
-    if (host || !http->listen)
-        return true;
-    error_set(err, ERROR_CONFIG, "http.listen \"%s\" is not host:port", http->listen);
-    return FAIL_HINT(err, "write it like 127.0.0.1:9187, or :9187 for every address");
+    return !http->listen || listen_check("http.listen", http->listen, 9187, err);
 }
 
 const struct section http_section = {"http", "Metrics and probes.", http_options, check_http};

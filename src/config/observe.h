@@ -21,5 +21,8 @@ struct log_config {
 
 extern const struct section http_section, log_section;
 
-/* Splits `listen`. Returns the host for the caller to free, or NULL if it is no host:port. */
-char *http_listen_address(const struct http_config *http, uint16_t *port);
+/* Returns the host for the caller to free, or NULL if the address is no host:port. */
+char *listen_split(const char *address, uint16_t *port);
+/* Fails with ERROR_CONFIG for such an address. */
+MUST_CHECK bool listen_check(const char *option, const char *address, int usual_port,
+                             struct error *err);

@@ -180,8 +180,7 @@ static bool read_inbox_details(struct db *db, const struct inbox *inbox, struct 
     details->handlers = inbox_handler_counts(db, inbox, err);
     if (!details->handlers)
         return false;
-    if (!handlers_stand_out(inbox->config, details->handlers))
-        g_clear_pointer(&details->handlers, PQclear);
+    details->handlers_stand_out = handlers_stand_out(inbox->config, details->handlers);
     return true;
 }
 
@@ -237,18 +236,15 @@ bool status_of_inbox(struct db *db, const struct config *config, struct inbox_st
     return read_inbox(db, config, status, NULL, err);
 }
 
-struct status *status_read(const struct config *config, struct error *err)
+struct status *status_sample(struct db *db, const struct config *config, struct outboxes **outboxes,
+                             struct error *err)
 {
-    GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
-    if (!db)
-        return NULL;
     GUARD(status_free) struct status *status = g_new0(struct status, 1);
     status->config = config;
     unsigned halves = halves_of(config, db);
     if (halves & HALF_OUTBOX) {
         status->relay = g_new(struct relay_status, 1);
-        GUARD(outboxes_free) struct outboxes *outboxes = NULL;
-        if (!read_relay(db, config, &outboxes, status->relay, status, err))
+        if (!read_relay(db, config, outboxes, status->relay, status, err))
             return NULL;
     }
     if (halves & HALF_INBOX) {
@@ -257,6 +253,13 @@ struct status *status_read(const struct config *config, struct error *err)
             return NULL;
     }
     return g_steal_pointer(&status);
+}
+
+struct status *status_read(const struct config *config, struct error *err)
+{
+    GUARD(db_close) struct db *db = db_open(config, DB_POOLED, err);
+    GUARD(outboxes_free) struct outboxes *outboxes = NULL;
+    return db ? status_sample(db, config, &outboxes, err) : NULL;
 }
 
 void status_free(struct status *status)

@@ -57,11 +57,14 @@ struct status {
     GArray *tables;   /* of struct table_status; NULL unless outbox.table is a list or glob */
     PGresult *losses; /* as from served_losses(); NULL for an only table */
     PGresult *skipped_types; /* as from inbox_skipped_types(); NULL where none was skipped */
-    /* As from inbox_handler_counts(); NULL unless a handler is a worker, fans out or is held up. */
-    PGresult *handlers;
+    PGresult *handlers;      /* as from inbox_handler_counts(); NULL where there is none */
+    bool handlers_stand_out; /* one is a worker, fans out or is held up */
     const struct config *config;
 };
 
+/* `*outboxes` is as for status_sample_relay(). */
+struct status *status_sample(struct db *db, const struct config *config, struct outboxes **outboxes,
+                             struct error *err);
 /* Connects by itself. */
 struct status *status_read(const struct config *config, struct error *err);
 void status_free(struct status *status);

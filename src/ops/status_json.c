@@ -89,23 +89,29 @@ static int64_t optional_number(const PGresult *result, int row, int column)
     return db_text(result, row, column) ? MAX(db_number(result, row, column), 0) : -1;
 }
 
+void status_put_handler(GString *out, const struct handler_config *handler,
+                        const PGresult *handlers, int row)
+{
+    put_number(out, "pending", db_number(handlers, row, HANDLER_PENDING));
+    put_number(out, "retrying", db_number(handlers, row, HANDLER_RETRYING));
+    put_number(out, "dead", db_number(handlers, row, HANDLER_DEAD));
+    put_seconds(out, "oldest_seconds", optional_number(handlers, row, HANDLER_OLDEST_MS));
+    json_put_bool(out, "paused", db_bool(handlers, row, HANDLER_PAUSED));
+    put_seconds(out, "held_seconds", db_number(handlers, row, HANDLER_HELD_MS));
+    if (handler_traits(handler)->is_claimed) {
+        put_number(out, "claimed", db_number(handlers, row, HANDLER_LEASED));
+        put_seconds(out, "last_claim_seconds",
+                    optional_number(handlers, row, HANDLER_UNCLAIMED_MS));
+    }
+}
+
 static void put_handlers(GString *out, const struct status *status)
 {
     const PGresult *handlers = status->handlers;
     json_open(out, "handlers", '{');
     for (int row = 0; row < PQntuples(handlers); row++) {
         json_open(out, db_text(handlers, row, HANDLER_NAME), '{');
-        put_number(out, "pending", db_number(handlers, row, HANDLER_PENDING));
-        put_number(out, "retrying", db_number(handlers, row, HANDLER_RETRYING));
-        put_number(out, "dead", db_number(handlers, row, HANDLER_DEAD));
-        put_seconds(out, "oldest_seconds", optional_number(handlers, row, HANDLER_OLDEST_MS));
-        json_put_bool(out, "paused", db_bool(handlers, row, HANDLER_PAUSED));
-        put_seconds(out, "held_seconds", db_number(handlers, row, HANDLER_HELD_MS));
-        if (handler_traits(status->config->handlers->pdata[row])->is_claimed) {
-            put_number(out, "claimed", db_number(handlers, row, HANDLER_LEASED));
-            put_seconds(out, "last_claim_seconds",
-                        optional_number(handlers, row, HANDLER_UNCLAIMED_MS));
-        }
+        status_put_handler(out, status->config->handlers->pdata[row], handlers, row);
         json_close(out, '}');
     }
     json_close(out, '}');
@@ -130,7 +136,7 @@ static void put_inbox(GString *out, const struct status *status)
                        db_number(status->skipped_types, row, 1));
         json_close(out, '}');
     }
-    if (status->handlers)
+    if (status->handlers_stand_out)
         put_handlers(out, status);
     json_close(out, '}');
 }

@@ -128,7 +128,7 @@ static void append_relay_text(GString *out, const struct status *status)
     if (relay->broken || relay->locked || relay->hidden)
         trouble_lines(out, &relay->trouble);
     else if (state->slot.holder && relay->backfill_left == 0 && relay->lag_ms > STATUS_BEHIND_MS)
-        line(out, "next", "if the lag does not shrink, see the relay's log and `walpost doctor`");
+        line(out, "next", STATUS_RELAY_ADVICE);
     line(out, "slot", "%s (%s)", state->name, state->plugin);
     if (state->slot.holder)
         line(out, "holder", "server process %d%s%s", state->slot.holder,
@@ -206,7 +206,7 @@ static void append_handler_lines(GString *out, const struct status *status)
     }
 }
 
-static const char *advice_for_inbox(const struct status *status)
+const char *status_inbox_advice(const struct status *status)
 {
     for (int row = 0; row < PQntuples(status->handlers); row++) {
         if (db_bool(status->handlers, row, HANDLER_PAUSED) &&
@@ -225,7 +225,7 @@ static void append_inbox_text(GString *out, const struct status *status)
     if (inbox->locked || inbox->hidden)
         trouble_lines(out, &inbox->trouble);
     else if (inbox->oldest_ms > STATUS_BEHIND_MS)
-        line(out, "next", "%s", advice_for_inbox(status));
+        line(out, "next", "%s", status_inbox_advice(status));
     count_line(out, "backlog", inbox->backlog);
     if (inbox->backlog.count > 0)
         line(out, "oldest", "received %s ago", duration_text(inbox->oldest_ms).text);
@@ -233,7 +233,7 @@ static void append_inbox_text(GString *out, const struct status *status)
     dead_line(out, inbox->dead);
     if (status->skipped_types)
         append_skipped_lines(out, status);
-    if (status->handlers)
+    if (status->handlers_stand_out)
         append_handler_lines(out, status);
     g_string_append_c(out, '\n');
 }

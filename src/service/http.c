@@ -2,16 +2,11 @@
 
 #include "base/metrics.h"
 #include "base/pipeline.h"
+#include "service/listener.h"
 #include "service/probe.h"
 
-#include <errno.h>
-#include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/http.h>
-
 enum {
-    IDLE_S = 10,
-    MAX_REQUEST_BYTES = 16 * 1024,
+    MOST_BODY_BYTES = 16 * 1024
 };
 
 struct http_server {
@@ -98,54 +93,21 @@ static void on_request(struct evhttp_request *request, void *server)
 {
     g_autoptr(GString) body = g_string_new(NULL);
     int code = answer(server, evhttp_request_get_evhttp_uri(request), body);
-    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Type",
-                      "text/plain; version=0.0.4; charset=utf-8");
-    if (evhttp_request_get_command(request) == EVHTTP_REQ_GET)
-        evbuffer_add(evhttp_request_get_output_buffer(request), body->str, body->len);
-    evhttp_send_reply(request, code, NULL, NULL);
-}
-
-/* libevent goes on reading while an answer waits for a client that takes none. */
-static struct bufferevent *open_bounded(struct event_base *loop, void *unused G_GNUC_UNUSED)
-{
-    struct bufferevent *connection = bufferevent_socket_new(loop, -1, 0);
-    bufferevent_setwatermark(connection, EV_READ, 0, 2 * (size_t)MAX_REQUEST_BYTES);
-    return connection;
-}
-
-static void log_line(int severity G_GNUC_UNUSED, const char *text)
-{
-    log_debug("libevent: %s", text);
+    listener_reply(request, code, "text/plain; version=0.0.4; charset=utf-8", body->str, body->len);
 }
 
 struct http_server *http_start(struct event_base *loop, const struct http_config *config,
                                const GPtrArray *pipelines, struct error *err)
 {
-    event_set_log_callback(log_line);
-    struct evhttp *evhttp = evhttp_new(loop);
-    struct http_server *server = g_new(struct http_server, 1);
-    *server = (struct http_server){evhttp, config, pipelines};
-    evhttp_set_allowed_methods(evhttp, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-    evhttp_set_timeout(evhttp, IDLE_S);
-    evhttp_set_max_headers_size(evhttp, MAX_REQUEST_BYTES);
-    evhttp_set_max_body_size(evhttp, MAX_REQUEST_BYTES);
-    evhttp_set_bevcb(evhttp, open_bounded, NULL);
-    evhttp_set_gencb(evhttp, on_request, server);
-
-    uint16_t port = 0;
-    g_autofree char *host = http_listen_address(config, &port);
-    errno = 0;
-    if (evhttp_bind_socket(evhttp, host, port) == 0) {
-        log_info("serving /metrics, /healthz and /readyz on %s", config->listen);
-        return server;
-    }
-    bool taken = errno == EADDRINUSE;
-    error_set(err, ERROR_CONFIG, "could not listen on %s: %s", config->listen,
-              taken || errno == EACCES ? g_strerror(errno) : "this machine has no such address");
-    if (taken)
-        error_hint(err, "give each process a port of its own, with --set http.listen=HOST:PORT");
-    http_stop(server);
-    return NULL;
+    g_autofree struct http_server *server = g_new(struct http_server, 1);
+    struct listener_plan plan = {config->listen, "--set http.listen=", MOST_BODY_BYTES, on_request,
+                                 server};
+    *server = (struct http_server){listener_open(loop, &plan, err), config, pipelines};
+    if (!server->evhttp)
+        return NULL;
+    evhttp_set_allowed_methods(server->evhttp, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
+    log_info("serving /metrics, /healthz and /readyz on %s", config->listen);
+    return g_steal_pointer(&server);
 }
 
 void http_stop(struct http_server *server)

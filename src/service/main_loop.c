@@ -48,7 +48,7 @@ static void free_event(void *event)
 }
 
 /* Freeing a signal's event gives the signal its earlier action back. */
-static void main_loop_free(struct main_loop *loop)
+void main_loop_free(struct main_loop *loop)
 {
     g_ptr_array_unref(loop->events);
     if (loop->server)
@@ -78,6 +78,11 @@ struct main_loop *main_loop_new(const struct http_config *http, const GPtrArray 
         return loop;
     main_loop_free(loop);
     return NULL;
+}
+
+struct event_base *main_loop_base(const struct main_loop *loop)
+{
+    return loop->base;
 }
 
 void main_loop_run(struct main_loop *loop)

@@ -20,3 +20,7 @@ struct main_loop *main_loop_new(const struct http_config *http, const GPtrArray 
 /* Runs until the main thread's own pipeline is asked to stop, as SIGTERM and SIGINT do, and frees
  * the loop. From then on such a signal ends the process at once. */
 void main_loop_run(struct main_loop *loop);
+
+/* For a caller that adds events of its own. It dispatches the loop itself, and frees them first. */
+struct event_base *main_loop_base(const struct main_loop *loop);
+void main_loop_free(struct main_loop *loop);

@@ -18,13 +18,18 @@ void findings_ok(struct findings *findings, const char *check, const char *forma
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
     findings->counts[FINDING_OK]++;
-    print_line(findings->out, "ok", check, text);
+    if (!findings->problems)
+        print_line(findings->out, "ok", check, text);
 }
 
 void findings_add(struct findings *findings, enum finding kind, const char *check,
                   const struct error *problem)
 {
     findings->counts[kind]++;
+    if (findings->problems) {
+        g_array_append_vals(findings->problems, &(struct problem){kind, check, *problem}, 1);
+        return;
+    }
     print_line(findings->out, kind == FINDING_FAILURE ? "FAIL" : "warn", check, problem->text);
     if (*problem->hint)
         print_line(findings->out, "", "fix:", problem->hint);

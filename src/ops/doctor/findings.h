@@ -12,9 +12,16 @@ enum finding {
     FINDING_KINDS,
 };
 
+struct problem {
+    enum finding kind;
+    const char *check; /* a literal */
+    struct error what;
+};
+
 struct findings {
     FILE *out;
     int counts[FINDING_KINDS];
+    GArray *problems; /* of struct problem; where it is set, they go there and nothing is printed */
 };
 
 void findings_ok(struct findings *findings, const char *check, const char *format, ...)

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "inbox/store/counts.h"
-#include "ops/doctor/doctor.h"
+#include "ops/doctor/inbox.h"
 #include "ops/status.h"
 
 enum {
@@ -97,9 +97,9 @@ static void check_skipped(struct doctor *doctor, const struct inbox *inbox)
     }
 }
 
-static void check_progress(struct doctor *doctor, const struct handler_config *handler,
-                           const PGresult *counts, int row)
+void doctor_report_handler(struct doctor *doctor, const PGresult *counts, int row)
 {
+    const struct handler_config *handler = doctor->config->handlers->pdata[row];
     struct error problem;
     int64_t waiting =
         db_number(counts, row, HANDLER_PENDING) + db_number(counts, row, HANDLER_RETRYING);
@@ -135,7 +135,7 @@ static void check_handlers(struct doctor *doctor, const struct inbox *inbox)
     if (!counts)
         findings_add(doctor->findings, FINDING_FAILURE, "handler", &err);
     for (int row = 0; counts && row < PQntuples(counts); row++)
-        check_progress(doctor, doctor->config->handlers->pdata[row], counts, row);
+        doctor_report_handler(doctor, counts, row);
 }
 
 static void check_other_relays(struct doctor *doctor, const struct inbox *inbox)

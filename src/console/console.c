@@ -1,0 +1,86 @@
+#include "console/console.h"
+
+#include "base/json.h"
+#include "config/settings.h"
+#include "console/overview.h"
+#include "console/replays.h"
+#include "console/sampler.h"
+#include "console/server.h"
+#include "service/main_loop.h"
+
+/* A token or `payloads = hide` in one pipeline's file would otherwise be ignored. */
+static bool check_section_is_common(const struct config *common, const struct config *config,
+                                    struct error *err)
+{
+    for (guint i = 0; i < config->settings->len; i++) {
+        const struct setting *own = config->settings->pdata[i];
+        if (!g_str_equal(own->section, console_section.name))
+            continue;
+        const struct setting *shared = settings_find(common->settings, own->section, own->key);
+        if (shared && g_str_equal(shared->value, own->value))
+            continue;
+        error_set(err, ERROR_CONFIG, "%s: console.%s cannot be set for one pipeline", own->origin,
+                  own->key);
+        return FAIL_HINT(err, "move [console] to common.ini");
+    }
+    return true;
+}
+
+/* Every reply passes through log_redact() as JSON, where a secret may be escaped. */
+static void hide_secrets(const struct config *config)
+{
+    for (guint i = 0; i < config->settings->len; i++) {
+        const struct setting *setting = config->settings->pdata[i];
+        if (!setting->secret)
+            continue;
+        g_autoptr(GString) quoted = g_string_new(NULL);
+        json_append_string(quoted, slice_of(setting->value));
+        log_hide(g_string_truncate(quoted, quoted->len - 1)->str + 1);
+        log_hide(setting->value);
+    }
+}
+
+static bool add_pipelines(struct console *console, struct error *err)
+{
+    for (guint i = 0; i < console->entries->len; i++) {
+        const struct folder_entry *entry = console->entries->pdata[i];
+        if (entry->config && !check_section_is_common(console->config, entry->config, err))
+            return false;
+        if (entry->config) {
+            hide_secrets(entry->config);
+        } else if (console->entries->len == 1) {
+            *err = entry->mistake;
+            return false;
+        }
+        g_ptr_array_add(console->overviews, overview_new(entry));
+    }
+    return true;
+}
+
+bool console_run(const struct config_source *source, struct error *err)
+{
+    GUARD(config_free) struct config *common = folder_read_common(source, err);
+    g_autoptr(GPtrArray) entries = common ? folder_read(source, err) : NULL;
+    if (!entries)
+        return false;
+    config_apply_to_log(common);
+    g_autoptr(GPtrArray) overviews = g_ptr_array_new_with_free_func(overview_free);
+    GUARD(replays_free) struct replays *replays = replays_new();
+    struct console console = {common, entries, overviews, replays};
+    if (!add_pipelines(&console, err))
+        return false;
+
+    struct main_loop *loop = main_loop_new(NULL, NULL, NULL, err);
+    struct server *server = server_start(main_loop_base(loop), &console, err);
+    if (!server) {
+        main_loop_free(loop);
+        return false;
+    }
+    g_autoptr(GPtrArray) threads = sampler_start(overviews);
+    event_base_dispatch(main_loop_base(loop));
+    server_stop(server);
+    main_loop_free(loop);
+    for (guint i = 0; i < threads->len; i++)
+        g_thread_join(threads->pdata[i]);
+    return true;
+}
