@@ -61,7 +61,7 @@ bool work_run(const struct config *config, void *pointer, struct error *err)
     const struct work *work = pointer;
     struct work_state state = {
         .relay = relay_job_of(config),
-        .consumer = {.until_idle = work->ends},
+        .consumer = {.until_idle = work->ends, .runs_handlers = work->processes},
         .processor = {.until_idle = work->ends && !work->relays && !work->consumes},
     };
     state.relay.until_now = work->until_now;
