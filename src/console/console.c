@@ -27,16 +27,40 @@ static bool check_section_is_common(const struct config *common, const struct co
 }
 
 /* Every reply passes through log_redact() as JSON, where a secret may be escaped. */
+static void hide(const char *secret)
+{
+    g_autoptr(GString) quoted = g_string_new(NULL);
+    json_append_string(quoted, slice_of(secret));
+    log_hide(g_string_truncate(quoted, quoted->len - 1)->str + 1);
+    log_hide(secret);
+}
+
+/* A receiver's reply may quote only the key in a header, or the password in a URL. A word of a
+ * header counts as a key if it has a digit, so that "application/json" stays readable. */
+static void hide_parts(const struct setting *setting)
+{
+    g_autofree char *password = NULL;
+    g_uri_split_with_user(setting->value, G_URI_FLAGS_HAS_PASSWORD, NULL, NULL, &password, NULL,
+                          NULL, NULL, NULL, NULL, NULL, NULL);
+    if (password)
+        hide(password);
+    if (!g_str_equal(setting->key, "headers") && !g_str_equal(setting->key, "secret"))
+        return;
+    g_auto(GStrv) words = g_strsplit_set(setting->value, " \t\n,:", 0);
+    for (char **word = words; *word; word++) {
+        if (strpbrk(*word, "0123456789"))
+            hide(*word);
+    }
+}
+
 static void hide_secrets(const struct config *config)
 {
     for (guint i = 0; i < config->settings->len; i++) {
         const struct setting *setting = config->settings->pdata[i];
-        if (!setting->secret)
-            continue;
-        g_autoptr(GString) quoted = g_string_new(NULL);
-        json_append_string(quoted, slice_of(setting->value));
-        log_hide(g_string_truncate(quoted, quoted->len - 1)->str + 1);
-        log_hide(setting->value);
+        if (setting->secret) {
+            hide(setting->value);
+            hide_parts(setting);
+        }
     }
 }
 

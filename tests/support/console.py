@@ -48,8 +48,8 @@ class Console:
     def __init__(self, walpost, token=None, **options):
         self.port = free_port()
         self.process = walpost.start("console", "--listen", f"{HOST}:{self.port}", **options)
-        self.process.wait_for_log("serving the console")
-        wait_until(lambda: self.process.stdout.endswith("\n"), "the link")
+        wait_until(lambda: "\n" in self.process.stdout or not self.process.running, "the link")
+        assert self.process.running, self.process.log
         self.link = self.process.stdout.strip()
         self.token = (
             token or self.link.partition("#token=")[2] or walpost.config["console"]["token"]
