@@ -1,5 +1,16 @@
 -- More forms of walpost.save: with headers, a jsonb payload, a key of any type, and another outbox.
 
+-- A UUID of version 7: the time in 4096ths of a millisecond, and 62 random bits. It has no setting of
+-- its own, so that PostgreSQL inlines it. Times from 1970 to 2500 fit.
+CREATE OR REPLACE FUNCTION walpost.uuid_v7(at timestamptz DEFAULT pg_catalog.clock_timestamp())
+RETURNS uuid LANGUAGE sql AS $$
+    SELECT (pg_catalog.overlay(pg_catalog.lpad(pg_catalog.to_hex(
+                (pg_catalog.date_part('epoch', at) * 4096000)::bigint), 15, '0'), '7', 13, 0)
+            || pg_catalog.encode(pg_catalog.substr(
+                pg_catalog.uuid_send(pg_catalog.gen_random_uuid()), 9), 'hex'))::uuid
+$$;
+GRANT EXECUTE ON FUNCTION walpost.uuid_v7 TO PUBLIC;
+
 -- Which column of an outbox takes each argument of walpost.save, as {"argument": "column"}. `init`
 -- and the relay write it from their configuration.
 CREATE TABLE IF NOT EXISTS walpost.outbox_columns (
@@ -22,7 +33,7 @@ SELECT coalesce(
 -- For each table: the arguments that it has columns for, those that it needs, and the statement
 -- that inserts the events of a relation `e`. A table that no relay has described yet, such as a new
 -- tenant's, is taken to have the usual names. These are views, so that walpost.save can run with
--- its caller's rights and call no other function.
+-- its caller's rights and needs no grant on another function.
 CREATE OR REPLACE VIEW walpost.outbox_insert AS
 SELECT c.oid AS relation, t.name, m.*
 FROM pg_class c
@@ -67,7 +78,7 @@ CREATE OR REPLACE FUNCTION walpost.save(destination text, type text, payload wal
     headers jsonb DEFAULT NULL, outbox regclass DEFAULT NULL)
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
-    event_id uuid := pg_catalog.gen_random_uuid();
+    event_id uuid := walpost.uuid_v7();
     table_oid oid := coalesce(outbox, (SELECT d.name::regclass FROM walpost.default_outbox d));
     target record;
     lacking text;

@@ -85,7 +85,8 @@ CREATE OR REPLACE FUNCTION walpost.schedule(deliver_at timestamptz, destination 
 RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
-    event_id uuid := gen_random_uuid();
+    -- The id has the time of delivery, so that its row lies among the others of that time.
+    event_id uuid := walpost.uuid_v7(least(greatest(deliver_at, clock_timestamp()), '2500-01-01Z'));
     table_oid oid := coalesce(outbox, (SELECT d.name::regclass FROM walpost.default_outbox d));
     target record;
     argument record;

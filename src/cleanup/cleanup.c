@@ -83,6 +83,10 @@ static bool clean_outbox(struct db *db, const struct outbox *outbox, struct swee
 static void describe_outboxes(GString *outcome, const struct outboxes *outboxes,
                               const struct sweep *total)
 {
+    if (outboxes->config->outbox.layout == LAYOUT_MESSAGES) {
+        g_string_append(outcome, "there is no outbox table to clean");
+        return;
+    }
     const struct outbox *left = NULL;
     size_t left_count = 0;
     for (size_t i = 0; i < outboxes->count; i++) {

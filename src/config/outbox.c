@@ -1,5 +1,7 @@
 #include "config/outbox.h"
 
+#include "config/config.h"
+
 #define FIELD(name) offsetof(struct outbox_config, name)
 
 static const struct option options[] = {
@@ -12,6 +14,9 @@ static const struct option options[] = {
      .choices = "table|append|messages"},
     {"messages", OPTION_BOOL, FIELD(messages), "false",
      "Also relay what `walpost.emit` writes. `layout = messages` implies it."},
+    {"trust_all_roles", OPTION_BOOL, FIELD(trust_all_roles), "false",
+     "With messages: accept that every role may call `pg_logical_emit_message`, and so forge "
+     "events. For servers where nobody can revoke that."},
     {"owners", OPTION_LIST, FIELD(owners), "",
      "The roles whose tables a glob takes. By default the role that ran `init` and the database's "
      "owner."},
@@ -84,9 +89,27 @@ bool outbox_config_has_messages(const struct outbox_config *outbox)
     return outbox->messages || outbox->layout == LAYOUT_MESSAGES;
 }
 
-static bool check(const struct config *config G_GNUC_UNUSED, const void *values, struct error *err)
+static bool check_layout(const struct config *config, struct outbox_config *outbox,
+                         struct error *err)
+{
+    if (outbox->layout != LAYOUT_MESSAGES)
+        return true;
+    if (config_is_set(config, "outbox", "table")) {
+        error_set(err, ERROR_CONFIG,
+                  "outbox.layout = messages has no table, but outbox.table is set");
+        return FAIL_HINT(err, "outbox.messages = true relays both a table and messages");
+    }
+    /* Logs, status and the relay's record show this in a table's place. */
+    g_free(outbox->table);
+    outbox->table = g_strdup("walpost.emit");
+    return true;
+}
+
+static bool check(const struct config *config, const void *values, struct error *err)
 {
     const struct outbox_config *outbox = values;
+    if (!check_layout(config, (struct outbox_config *)values, err))
+        return false;
     if (!outbox->table || !outbox->id_column || !outbox->payload_column || !outbox->status_sent ||
         !outbox->allow_types[0] || !outbox->allow_topics[0])
         return FAIL(err, ERROR_CONFIG,

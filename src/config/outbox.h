@@ -15,6 +15,7 @@ struct outbox_config {
     char *table;
     enum outbox_layout layout;
     bool messages; /* as it was set: ask outbox_config_has_messages */
+    bool trust_all_roles;
     char **owners;
     char *id_column, *key_column, *type_column, *payload_column, *time_column;
     char *sent_at_column, *due_column;

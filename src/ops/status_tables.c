@@ -111,9 +111,10 @@ static bool count_dead(struct db *db, const struct outboxes *outboxes, const cha
         return false;
     for (int row = 0; row < PQntuples(dead); row++) {
         const struct outbox *outbox = outboxes_by_name(outboxes, db_text(dead, row, 0));
+        bool are_messages = g_str_has_prefix(db_text(dead, row, 0), "walpost.");
         if (!outbox)
             add_table(tables, db_text(dead, row, 0), (struct row_count){0},
-                      "it is not relayed any more");
+                      are_messages ? NULL : "it is not relayed any more");
         g_array_index(tables, struct table_status, outbox ? outbox->index : tables->len - 1).dead =
             db_number(dead, row, 1);
     }
@@ -133,6 +134,10 @@ bool status_count_tables(struct db *db, const struct outboxes *outboxes,
         add_count(&status->pending, pending[i]);
         if (!pending[i].known)
             status->why_uncounted = why_uncounted(outboxes->items[i], reasons[i]);
+    }
+    if (outboxes->config->outbox.layout == LAYOUT_MESSAGES) {
+        status->pending.known = false;
+        status->why_uncounted = "messages wait in the WAL, as the lag shows";
     }
     if (!tables)
         return true;

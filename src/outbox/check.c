@@ -207,7 +207,8 @@ static void check_left_out(GArray *findings, const struct outboxes *outboxes)
         error_set(what, ERROR_CONFIG, "%s", table->text);
         error_hint(what, "%s", table->hint);
     }
-    if (outboxes->count > 0 || outboxes->left_out->len > 0)
+    if (outboxes->count > 0 || outboxes->left_out->len > 0 ||
+        outboxes->config->outbox.layout == LAYOUT_MESSAGES)
         return;
     struct error *what = outbox_findings_add(findings, OUTBOX_RISK, NULL);
     error_set(what, ERROR_CONFIG, "no table matches %s", outboxes->config->outbox.table);

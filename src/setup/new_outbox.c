@@ -3,6 +3,25 @@
 #include "base/text.h"
 #include "db/sql.h"
 
+/* The default is walpost.uuid_v7() written out, so that the table works without walpost's schema.
+ */
+#define ID_DEFINITION                                                                              \
+    "uuid PRIMARY KEY DEFAULT (overlay(\n"                                                         \
+    "                lpad(to_hex((date_part('epoch', clock_timestamp()) * 4096000)::bigint), 15, " \
+    "'0')\n"                                                                                       \
+    "                PLACING '7' FROM 13 FOR 0)\n"                                                 \
+    "                || encode(substr(uuid_send(gen_random_uuid()), 9), 'hex'))::uuid"
+
+/* The migration's table, but for its ids. */
+static const char usual_columns[] = "\n            id " ID_DEFINITION ",\n"
+                                    "            aggregatetype varchar(255),\n"
+                                    "            aggregateid varchar(255),\n"
+                                    "            type varchar(512) NOT NULL,\n"
+                                    "            payload text NOT NULL,\n"
+                                    "            destination varchar(255) NOT NULL,\n"
+                                    "            is_published boolean NOT NULL DEFAULT false,\n"
+                                    "            created_at timestamptz NOT NULL DEFAULT now()";
+
 struct columns {
     GPtrArray *names;
     GString *sql;
@@ -136,7 +155,7 @@ void new_outbox_append(GString *sql, const struct config *config, const char *ta
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GString) definitions = g_string_new(NULL);
     struct columns columns = {names, definitions};
-    add(&columns, outbox->id_column, "uuid PRIMARY KEY DEFAULT gen_random_uuid()");
+    add(&columns, outbox->id_column, ID_DEFINITION);
     add(&columns, "aggregatetype", "varchar(255)");
     add(&columns, outbox->key_column, "varchar(255)");
     add(&columns, outbox->type_column, "varchar(512) NOT NULL");
@@ -146,16 +165,17 @@ void new_outbox_append(GString *sql, const struct config *config, const char *ta
     g_autofree char *is_pending = add_status(&columns, outbox);
     add_times(&columns, outbox);
     add_other_columns(&columns, outbox);
-    if (!columns.differ)
-        return;
 
     g_autofree char *literal = sql_literal(table);
     g_string_append_printf(sql,
                            "-- The outbox, with the columns that the configuration names.\n"
                            "DO $walpost$\nBEGIN\n    IF to_regclass(%s) IS NULL THEN\n"
                            "        CREATE TABLE %s (%s\n        );\n",
-                           literal, table, definitions->str);
-    if (is_pending) {
+                           literal, table, columns.differ ? definitions->str : usual_columns);
+    if (!columns.differ) {
+        g_string_append_printf(
+            sql, "        CREATE INDEX ON %s (created_at) WHERE NOT is_published;\n", table);
+    } else if (is_pending) {
         g_autofree char *bare =
             bare_name(outbox->time_column ? outbox->time_column : outbox->id_column);
         g_autofree char *column = sql_identifier(bare);

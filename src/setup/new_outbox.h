@@ -4,5 +4,5 @@
 #include "config/config.h"
 
 /* Appends the statement that makes `table` with the columns that [outbox] names, unless it exists.
- * Appends nothing where the migration's own table has them all. */
+ * Its ids are time-ordered, unlike those of the migration's own table. */
 void new_outbox_append(GString *sql, const struct config *config, const char *table);
