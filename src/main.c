@@ -87,6 +87,8 @@ static bool run(const struct command *command, const struct config_source *sourc
 {
     if (command->needs_no_config)
         return command->run(NULL, arguments, err);
+    if (command->run_across)
+        return command->run_across(source, arguments, err);
     if (!command->run || (command->run_many && !source->pipeline && source_is_folder(source)))
         return command->run_many(source, err);
     GUARD(config_free) struct config *config = folder_read_one(source, err);

@@ -16,6 +16,8 @@ struct command {
     /* For a command that takes a whole folder. It is called instead of run() for a folder without
      * --pipeline, and always where there is no run(). */
     bool (*run_many)(const struct config_source *source, struct error *err);
+    /* For a command that takes arguments and works on all pipelines at once. It has no run(). */
+    bool (*run_across)(const struct config_source *source, char **arguments, struct error *err);
 };
 
 /* A row for the flags of a command that has --until. */
