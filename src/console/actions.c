@@ -20,34 +20,38 @@ static void log_action(const struct request *request, const char *what, const ch
     pipeline_unref(named);
 }
 
-/* Returns the row's number. */
-static PGresult *add_row(struct request *request, const char *filter, struct error *err)
+static bool add_row(struct request *request, const char *filter, struct error *err)
 {
     struct db *db = request_db(request, err);
     if (!db || !migration_check(db, "core", "", err))
-        return NULL;
-    return db_query(db, err,
-                    "INSERT INTO walpost.console_action (pipeline, action, filter, client)"
-                    " VALUES ($1, $2, $3, $4) RETURNING number",
-                    request->pipeline, request->route->action, filter, request->client);
+        return false;
+    g_autoptr(PGresult) row =
+        db_query(db, err,
+                 "INSERT INTO walpost.console_action (pipeline, action, filter, client)"
+                 " VALUES ($1, $2, $3, $4) RETURNING number",
+                 request->pipeline, request->route->action, filter, request->client);
+    request->action_number = row ? db_number(row, 0, 0) : 0;
+    return row != NULL;
 }
 
-/* One of `result` and `failure` is NULL. */
-static void note_end(struct request *request, const PGresult *row, const char *result,
-                     const char *failure)
+static char *storable(const char *text)
 {
-    log_action(request, result ? "gave" : "failed:", result ? result : failure);
-    if (!row)
-        return;
+    g_autofree char *redacted = text ? log_redact(text) : NULL;
+    return text ? g_utf8_make_valid(redacted, -1) : NULL;
+}
+
+void actions_note_end(struct db *db, const char *pipeline, int64_t number, const char *result,
+                      const char *failure)
+{
+    g_autofree char *stored_result = storable(result);
+    g_autofree char *stored_failure = storable(failure);
     struct error err;
-    g_autofree char *redacted = log_redact(result ? result : failure);
-    g_autofree char *text = g_utf8_make_valid(redacted, -1);
-    db_rollback(request->db);
-    if (!db_exec(request->db, &err,
+    db_rollback(db);
+    if (!db_exec(db, &err,
                  "UPDATE walpost.console_action SET result = $3, error = $4"
                  " WHERE pipeline = $1 AND number = $2",
-                 request->pipeline, db_text(row, 0, 0), result ? text : NULL, result ? NULL : text))
-        log_warning("only the log has the end of that action: %s", err.text);
+                 pipeline, number_text(number).text, stored_result, stored_failure))
+        log_warning("only the log has the end of an action: %s", err.text);
 }
 
 bool actions_run(struct request *request, struct error *err)
@@ -55,15 +59,16 @@ bool actions_run(struct request *request, struct error *err)
     g_autofree char *given = request_filter(request, NULL);
     g_autofree char *filter = log_redact(given);
     log_action(request, "with", filter);
-    g_autoptr(PGresult) row = add_row(request, filter, err);
-    if (!row && !request->route->is_urgent) {
+    bool ok = add_row(request, filter, err) || request->route->is_urgent;
+    if (ok)
+        ok = request->route->run(request, err);
+    else
         error_prefix(err, "nothing was done, as the action could not be recorded");
-        note_end(request, NULL, NULL, err->text);
-        return false;
-    }
-    bool ok = request->route->run(request, err);
     g_autofree char *result = ok ? g_strconcat(request->reply->str, "}", NULL) : NULL;
-    note_end(request, row, result, ok ? NULL : err->text);
+    log_action(request, ok ? "gave" : "failed:", ok ? result : err->text);
+    if (request->action_number)
+        actions_note_end(request->db, request->pipeline, request->action_number, result,
+                         ok ? NULL : err->text);
     request->overview->is_outdated = true;
     return ok;
 }

@@ -1,12 +1,18 @@
 #include "console/console.h"
 
+#include "base/clock.h"
 #include "base/json.h"
+#include "base/stop.h"
 #include "config/settings.h"
 #include "console/overview.h"
 #include "console/replays.h"
 #include "console/sampler.h"
 #include "console/server.h"
 #include "service/main_loop.h"
+
+enum {
+    FIRST_SAMPLES_MS = 1000
+};
 
 /* A token or `payloads = hide` in one pipeline's file would otherwise be ignored. */
 static bool check_section_is_common(const struct config *common, const struct config *config,
@@ -81,6 +87,17 @@ static bool add_pipelines(struct console *console, struct error *err)
     return true;
 }
 
+/* So that the first page has figures, unless a database is slow. */
+static void await_first_samples(const GPtrArray *overviews)
+{
+    int64_t end_ms = clock_ms() + FIRST_SAMPLES_MS;
+    for (guint i = 0; i < overviews->len; i++) {
+        const struct overview *overview = overviews->pdata[i];
+        while (!overview->sampled_us && clock_ms() < end_ms)
+            stop_sleep_ms(10);
+    }
+}
+
 bool console_run(const struct config_source *source, struct error *err)
 {
     GUARD(config_free) struct config *common = folder_read_common(source, err);
@@ -95,16 +112,17 @@ bool console_run(const struct config_source *source, struct error *err)
         return false;
 
     struct main_loop *loop = main_loop_new(NULL, NULL, NULL, err);
-    struct server *server = server_start(main_loop_base(loop), &console, err);
-    if (!server) {
-        main_loop_free(loop);
-        return false;
-    }
     g_autoptr(GPtrArray) threads = sampler_start(overviews);
-    event_base_dispatch(main_loop_base(loop));
-    server_stop(server);
+    await_first_samples(overviews);
+    struct server *server = server_start(main_loop_base(loop), &console, err);
+    bool has_served = server != NULL;
+    if (server) {
+        event_base_dispatch(main_loop_base(loop));
+        server_stop(server);
+    }
     main_loop_free(loop);
+    stop_request();
     for (guint i = 0; i < threads->len; i++)
         g_thread_join(threads->pdata[i]);
-    return true;
+    return has_served;
 }

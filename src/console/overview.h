@@ -12,8 +12,9 @@ struct overview {
     _Atomic int64_t viewed_ms; /* by clock_ms(); 0 until someone has looked */
     atomic_bool is_outdated;   /* an action has changed the pipeline */
 
-    GMutex lock; /* guards the rest */
-    int64_t sampled_us, checked_us;
+    GMutex lock;                /* guards the rest */
+    _Atomic int64_t sampled_us; /* 0 until the first sample, for which it may be read alone */
+    int64_t checked_us;
     struct status *status;       /* this and `rates` are NULL where the last sample failed */
     double *rates;               /* as from rates_read() */
     GArray *problems, *findings; /* of struct problem: the sample's, and the doctor's */

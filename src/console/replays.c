@@ -6,6 +6,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "console/actions.h"
 #include "console/console.h"
 #include "console/request.h"
 #include "relay/replay_check.h"
@@ -18,7 +19,7 @@ enum {
 };
 
 struct run {
-    int64_t id;
+    int64_t id, action_number;
     const struct config *config;
     char *filter;
     struct replay replay;
@@ -71,6 +72,19 @@ void replays_free(struct replays *replays)
     g_free(replays);
 }
 
+static void record_end(const struct run *run)
+{
+    struct error err;
+    GUARD(db_close) struct db *db = db_open(run->config, DB_POOLED, &err);
+    if (!db)
+        return;
+    db->timeout_ms = ROUTE_TIMEOUT_MS;
+    g_autofree char *result =
+        g_strdup_printf("{\"count\":%s}", number_text(run->replay.published).text);
+    actions_note_end(db, run->pipeline->name, run->action_number, result,
+                     run->ok ? NULL : run->failure.text);
+}
+
 static void *run_replay(void *pointer)
 {
     struct run *run = pointer;
@@ -83,6 +97,7 @@ static void *run_replay(void *pointer)
     if (!run->ok)
         log_failure(LOG_WARNING, &run->failure);
     run->ended_us = g_get_real_time();
+    record_end(run);
     return NULL;
 }
 
@@ -169,6 +184,8 @@ static bool start(struct request *request, struct error *err)
         return false;
     }
     run->id = ++replays->last_id;
+    run->action_number = request->action_number;
+    request->action_number = 0;
     g_ptr_array_add(replays->runs, run);
     put_run(request->reply, "replay", run);
     struct pipeline *process = pipeline_enter(run->pipeline);

@@ -28,6 +28,7 @@ struct request {
     const struct route *route;
     struct overview *overview; /* the pipeline's */
     char client[48];           /* the address that it came from */
+    int64_t action_number;     /* its row in the record, or 0 */
     GTree *parameters;
     struct db *db;
 };

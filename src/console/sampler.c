@@ -17,6 +17,8 @@ enum {
     PAUSE_FACTOR = 20,
     LONGEST_PAUSE_MS = 120000,
     TICK_MS = 250,
+    /* A large backlog on a busy server is slow to count, and that is when the figures matter. */
+    STATEMENT_TIMEOUT_MS = 15000,
 };
 
 struct sampled {
@@ -63,6 +65,7 @@ static bool reconnect(struct database *database)
 static void sample(struct database *database, struct sampled *sampled)
 {
     struct db *db = database->db;
+    db->timeout_ms = STATEMENT_TIMEOUT_MS;
     struct error err;
     int64_t started_ms = clock_ms();
     GUARD(status_free)
