@@ -171,7 +171,7 @@ static bool run(const struct config *config, char **arguments, struct error *err
                                     .tables = tables,
                                     .filter = &filter,
                                     .to_change = action->changes};
-    GUARD(letters_close) struct letters *letters = letters_open(config, err);
+    GUARD(letters_close) struct letters *letters = letters_open(config, 0, err);
     if (!letters || !letters_choose(letters, &choice, err))
         return false;
     if (!dry_run)

@@ -9,7 +9,6 @@
 
 enum {
     WAITING = EVENT_PENDING | EVENT_RETRYING | EVENT_SCHEDULED,
-    ANY_STATE = WAITING | EVENT_DEAD | EVENT_SKIPPED | EVENT_DONE | EVENT_DISCARDED,
 };
 
 static struct event_filter filter;
@@ -48,8 +47,8 @@ static const struct action {
     bool needs_choice; /* because it cannot be undone */
     bool shows_whole;
 } actions[] = {
-    {"list", ANY_STATE, WAITING | EVENT_DEAD},
-    {"show", ANY_STATE, ANY_STATE, .needs_choice = true, .shows_whole = true},
+    {"list", EVENT_ANY_STATE, WAITING | EVENT_DEAD},
+    {"show", EVENT_ANY_STATE, EVENT_ANY_STATE, .needs_choice = true, .shows_whole = true},
     /* Sending every reminder early is never what a bare `retry` means. */
     {"retry", EVENT_RETRYING | EVENT_SCHEDULED, EVENT_RETRYING, events_retry, "made due now"},
     {"cancel", WAITING, WAITING, events_cancel, "cancelled", .needs_choice = true},
@@ -176,11 +175,11 @@ static bool run(const struct config *config, char **arguments, struct error *err
             return false;
     }
 
-    GUARD(events_close) struct events *events = events_open(config, states, &filter, ids, err);
-    if (!events)
+    struct events_choice choice = {states, &filter, ids, .only_steerable = action->change != NULL};
+    GUARD(events_close) struct events *events = events_open(config, 0, err);
+    if (!events || !events_choose(events, choice, err))
         return false;
-    events->only_steerable = action->change != NULL;
-    if (ids && !events_check_ids(events, ids, err))
+    if (ids && !events_check_ids(events, err))
         return false;
     if (!action->change || dry_run)
         return list(events, action, err);

@@ -4,7 +4,7 @@
 
 bool event_filter_is_set(const struct event_filter *filter)
 {
-    return filter->handlers || filter->keys || filter->types || filter->since || filter->before ||
+    return filter->handlers || filter->keys || filter->types || filter->topics || filter->since || filter->before ||
            filter->error;
 }
 
@@ -56,6 +56,7 @@ char *event_filter_condition(struct db *db, const struct event_filter *filter,
     append_values(sql, "handler", filter->handlers);
     append_values(sql, "key", filter->keys);
     event_filter_append_globs(sql, "type", filter->types);
+    event_filter_append_globs(sql, "topic", filter->topics);
     if (filter->error) {
         g_autofree char *literal = sql_literal(filter->error);
         g_string_append_printf(sql, " AND strpos(lower(reason), lower(%s)) > 0", literal);

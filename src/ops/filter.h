@@ -8,7 +8,7 @@
  * values of a flag that was repeated. */
 struct event_filter {
     char **handlers, **keys;
-    char **types; /* globs */
+    char **types, **topics; /* globs */
     char *since, *before;
     char *error; /* a part of the last error, in any letter case */
 };
@@ -20,6 +20,8 @@ struct event_filter {
      "Only this handler's events; may be repeated", "NAME"},                                       \
     {"type", 0, 0, G_OPTION_ARG_STRING_ARRAY, &(filter)->types,                                    \
      "Only this type; may be repeated", "GLOB"},                                                   \
+    {"topic", 0, 0, G_OPTION_ARG_STRING_ARRAY, &(filter)->topics,                                  \
+     "Only this topic; may be repeated", "GLOB"},                                                  \
     {"key", 0, 0, G_OPTION_ARG_STRING_ARRAY, &(filter)->keys,                                      \
      "Only this key; may be repeated", "KEY"},                                                     \
     {"since", 0, 0, G_OPTION_ARG_STRING, &(filter)->since, "Only from " MOMENT_HELP, "TIME"},      \
@@ -30,7 +32,7 @@ struct event_filter {
 
 bool event_filter_is_set(const struct event_filter *filter);
 
-/* Returns a new SQL condition on the text columns handler, type, key and reason, and on the
+/* Returns a new SQL condition on the text columns handler, type, topic, key and reason, and on the
  * timestamptz `time_column`. Fails with ERROR_CONFIG. Call it outside a transaction. */
 char *event_filter_condition(struct db *db, const struct event_filter *filter,
                              const char *time_column, struct error *err);

@@ -13,13 +13,19 @@ enum {
     " i.payload::text, i.headers::jsonb, i.kafka_partition::bigint, i.kafka_offset, i.sequence,"   \
     " i.relay_slot, i.received_at::timestamptz"
 
+#define EVENT_ALIAS \
+    "e(token, event_id, source, type, key, topic, payload, headers, kafka_partition," \
+    " kafka_offset, sequence, relay_slot, received_at, state, handler, attempts, last_error," \
+    " retry_at, dead_at, processed_at, task)"
+
 static const struct {
     const char *name;
     const char *row_is, *task_is;
     bool lists_fan_out; /* its tasks are gone, so the configuration tells which there were */
+    bool is_fresh;
 } states[] = {
     {"pending", INBOX_IS_FRESH,
-     "t.state = 'pending' AND t.retry_at IS NULL AND NOT i.is_processed"},
+     "t.state = 'pending' AND t.retry_at IS NULL AND NOT i.is_processed", .is_fresh = true},
     /* A row that is routed has no tasks where it is left to another poller. */
     {"pending", INBOX_IS_PENDING " AND retry_at = walpost.inbox_never()"},
     {"retrying", INBOX_IS_RETRYING, "t.retry_at IS NOT NULL AND NOT i.is_processed"},
@@ -68,40 +74,69 @@ static void append_handlers(GString *sql, const struct config *config, bool all)
     g_string_append(sql, ") h(name)");
 }
 
+static void append_rows(GString *sql, const struct inbox *inbox, size_t n)
+{
+    g_string_append_printf(sql,
+                           "SELECT " EVENT_COLUMNS ", '%s'::text,"
+                           " CASE WHEN NOT " INBOX_IS_SKIPPED " THEN h.name END,"
+                           " i.attempts::integer, i.last_error,"
+                           " nullif(i.retry_at, walpost.inbox_never()), i.dead_at,"
+                           " i.processed_at::timestamptz, NULL::uuid FROM %s i, ",
+                           states[n].name, inbox->name);
+    append_handlers(sql, inbox->config, states[n].lists_fan_out);
+    g_string_append_printf(sql,
+                           " WHERE %s AND NOT EXISTS (SELECT FROM walpost.inbox_task t"
+                           " WHERE t.inbox = %s AND t.token = i.idempotent_token)",
+                           states[n].row_is, inbox->literal);
+}
+
+static void append_tasks(GString *sql, const struct inbox *inbox, size_t n)
+{
+    g_string_append_printf(
+        sql,
+        "SELECT " EVENT_COLUMNS ", '%s'::text, nullif(t.handler, ''), t.attempts, t.last_error,"
+        " t.retry_at, CASE WHEN t.state IN ('dead', 'discarded') THEN t.ended_at END,"
+        " CASE WHEN t.state NOT IN ('pending', 'dead') THEN t.ended_at END, t.id"
+        " FROM walpost.inbox_task t JOIN %s i ON i.idempotent_token = t.token"
+        " WHERE t.inbox = %s AND %s",
+        states[n].name, inbox->name, inbox->literal, states[n].task_is);
+}
+
 char *inbox_events(const struct inbox *inbox)
 {
     GString *sql = g_string_new(NULL);
     for (size_t n = 0; n < G_N_ELEMENTS(states); n++) {
-        g_string_append_printf(sql,
-                               "%sSELECT " EVENT_COLUMNS
-                               ", '%s'::text, CASE WHEN NOT " INBOX_IS_SKIPPED " THEN h.name END,"
-                               " i.attempts::integer, i.last_error, nullif(i.retry_at, "
-                               "walpost.inbox_never()), i.dead_at,"
-                               " i.processed_at::timestamptz, NULL::uuid FROM %s i, ",
-                               n == 0 ? "(" : " UNION ALL ", states[n].name, inbox->name);
-        append_handlers(sql, inbox->config, states[n].lists_fan_out);
-        g_string_append_printf(sql,
-                               " WHERE %s AND NOT EXISTS (SELECT FROM walpost.inbox_task t"
-                               " WHERE t.inbox = %s AND t.token = i.idempotent_token)",
-                               states[n].row_is, inbox->literal);
-        if (!states[n].task_is)
-            continue;
-        g_string_append_printf(
-            sql,
-            " UNION ALL SELECT " EVENT_COLUMNS
-            ", '%s'::text, nullif(t.handler, ''), t.attempts, t.last_error,"
-            " t.retry_at, CASE WHEN t.state IN ('dead', 'discarded') THEN t.ended_at END,"
-            " CASE WHEN t.state NOT IN ('pending', 'dead') THEN t.ended_at END, t.id"
-            " FROM walpost.inbox_task t JOIN %s i ON i.idempotent_token = t.token WHERE t.inbox = "
-            "%s AND %s",
-            states[n].name, inbox->name, inbox->literal, states[n].task_is);
+        append_rows(g_string_append(sql, n == 0 ? "(" : " UNION ALL "), inbox, n);
+        if (states[n].task_is)
+            append_tasks(g_string_append(sql, " UNION ALL "), inbox, n);
     }
-    g_string_append(
-        sql,
-        ") e(token, event_id, source, type, key, topic, payload, headers, kafka_partition,"
-        " kafka_offset, sequence, relay_slot, received_at, state, handler, attempts, last_error,"
-        " retry_at, dead_at, processed_at, task)");
-    return g_string_free(sql, FALSE);
+    return g_string_free(g_string_append(sql, ") " EVENT_ALIAS), FALSE);
+}
+
+static void clear_part(void *part)
+{
+    g_free(((struct inbox_part *)part)->from);
+}
+
+static void add_part(GArray *parts, const struct inbox *inbox, size_t n, bool has_tasks)
+{
+    GString *sql = g_string_new("(");
+    (has_tasks ? append_tasks : append_rows)(sql, inbox, n);
+    struct inbox_part part = {g_string_free(g_string_append(sql, ") " EVENT_ALIAS), FALSE),
+                              states[n].name, has_tasks, !has_tasks && states[n].is_fresh};
+    g_array_append_val(parts, part);
+}
+
+GArray *inbox_event_parts(const struct inbox *inbox)
+{
+    GArray *parts = g_array_new(FALSE, FALSE, sizeof(struct inbox_part));
+    g_array_set_clear_func(parts, clear_part);
+    for (size_t n = 0; n < G_N_ELEMENTS(states); n++) {
+        add_part(parts, inbox, n, false);
+        if (states[n].task_is)
+            add_part(parts, inbox, n, true);
+    }
+    return parts;
 }
 
 char *inbox_attempts_json(const struct inbox *inbox)

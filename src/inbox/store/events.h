@@ -17,6 +17,16 @@
  * name its row. A condition that names any state but done and discarded is served by an index. */
 char *inbox_events(const struct inbox *inbox);
 
+/* The same in parts. The server can read a part in the order of an index, but not their union. */
+struct inbox_part {
+    char *from;
+    const char *state;
+    bool has_tasks; /* rather than plain rows */
+    bool is_fresh;  /* its index is on `sequence` */
+};
+/* A new array of those. */
+GArray *inbox_event_parts(const struct inbox *inbox);
+
 /* A new expression on `e`: the JSON array of its failed attempts, oldest first. Each has attempt,
  * failed_at, handler, duration_ms, error and reply. */
 char *inbox_attempts_json(const struct inbox *inbox);

@@ -21,7 +21,7 @@ static bool open_relay(struct letters *letters, struct error *err)
     return letters->outboxes || g_str_equal(err->sqlstate, "42P01");
 }
 
-struct letters *letters_open(const struct config *config, struct error *err)
+struct letters *letters_open(const struct config *config, int64_t timeout_ms, struct error *err)
 {
     struct db *db = db_open(config, DB_POOLED, err);
     if (!db)
@@ -29,7 +29,8 @@ struct letters *letters_open(const struct config *config, struct error *err)
     GUARD(letters_close) struct letters *letters = g_new0(struct letters, 1);
     letters->config = config;
     letters->db = db;
-    db->timeout_ms = 0;
+    db->timeout_ms = timeout_ms;
+    db->keep_waiting = db_until_stop;
     unsigned halves = halves_of(config, db);
     if (halves & HALF_OUTBOX && !open_relay(letters, err))
         return NULL;
@@ -51,14 +52,6 @@ void letters_close(struct letters *letters)
     g_free(letters);
 }
 
-/* Takes over `condition`. */
-static void narrow(struct letters *letters, char *condition)
-{
-    g_autofree char *before = letters->condition;
-    letters->condition = g_strconcat(before, " AND ", condition, NULL);
-    g_free(condition);
-}
-
 /* A letter's table may be gone, so the patterns are matched against its name. */
 static bool narrow_to_tables(struct letters *letters, const char *tables, struct error *err)
 {
@@ -76,7 +69,7 @@ static bool narrow_to_tables(struct letters *letters, const char *tables, struct
             sql, " OR (parse_ident(outbox))[1] LIKE %s AND (parse_ident(outbox))[2] LIKE %s",
             schema_literal, table_literal);
     }
-    narrow(letters, g_string_free(g_string_append_c(sql, ')'), FALSE));
+    letters_narrow(letters, g_string_free(g_string_append_c(sql, ')'), FALSE));
     return true;
 }
 
@@ -117,7 +110,7 @@ static bool narrow_to_ids(struct letters *letters, const struct letters_choice *
     }
     g_autofree char *literal = sql_literal(array->str);
     /* The server hashes a subquery, whereas it may search an array anew for each letter. */
-    narrow(letters, g_strdup_printf("(id IN (SELECT unnest(%1$s::text[]))"
+    letters_narrow(letters, g_strdup_printf("(id IN (SELECT unnest(%1$s::text[]))"
                                     " OR alias IN (SELECT unnest(%1$s::text[])))",
                                     literal));
     return check_ids(letters, literal, choice->to_change && !choice->tables, err);

@@ -17,7 +17,8 @@ struct letters {
     char *condition;           /* from letters_choose() */
 };
 
-struct letters *letters_open(const struct config *config, struct error *err);
+/* `timeout_ms` is the limit of each statement; 0 is none. */
+struct letters *letters_open(const struct config *config, int64_t timeout_ms, struct error *err);
 void letters_close(struct letters *letters);
 GUARD_DEFINE(letters, letters_close)
 

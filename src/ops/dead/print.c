@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 
-static void append_value(GString *out, struct slice value, const char *kept_controls)
+void print_value(GString *out, struct slice value, const char *kept_controls)
 {
     if (json_type_of(value) == JSON_NULL) {
         g_string_append_c(out, '-');
@@ -44,7 +44,7 @@ void print_table_row(GString *out, const struct print_column *columns, const cha
     struct slice root = read_event(json);
     for (; columns->member; columns++) {
         g_autoptr(GString) cell = g_string_new(NULL);
-        append_value(cell, json_get(root, columns->member), "");
+        print_value(cell, json_get(root, columns->member), "");
         if (columns->is_time)
             g_string_truncate(cell, (gsize)columns->width);
         append_cell(out, cell->str, columns->width);
@@ -58,7 +58,7 @@ static void append_items(GString *out, struct slice container, int depth)
     for (struct json_items item = json_items(container); json_next(&item);) {
         g_string_append_printf(out, "%*s", 2 * depth, "");
         if (item.in_object)
-            append_value(out, item.name, "");
+            print_value(out, item.name, "");
         else
             g_string_append_printf(out, "%d", ++number);
         enum json_type type = json_type_of(item.value);
@@ -66,7 +66,7 @@ static void append_items(GString *out, struct slice container, int depth)
             append_items(g_string_append(out, ":\n"), item.value, depth + 1);
             continue;
         }
-        append_value(g_string_append(out, ": "), item.value, "\n\t");
+        print_value(g_string_append(out, ": "), item.value, "\n\t");
         g_string_append_c(out, '\n');
     }
 }

@@ -2,8 +2,13 @@
  * its text steer the terminal. No I/O. */
 #pragma once
 
+#include "replication/slice.h"
+
 #include <glib.h>
 #include <stdbool.h>
+
+/* A JSON string's text, - for null, or another value as it is written. */
+void print_value(GString *out, struct slice value, const char *kept_controls);
 
 /* A table's columns end with {0}. */
 struct print_column {

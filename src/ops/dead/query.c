@@ -6,15 +6,17 @@
 #include "inbox/store/rejected.h"
 #include "parked/parked.h"
 
-static void append_parked(GString *sql, const struct letters *letters)
+#define COLUMNS \
+    "side, id, alias, outbox, handler, topic, type, key, attempts, dead_at, reason, event, number," \
+    " bytes, token, task, ref"
+
+static char *select_parked(const struct letters *letters)
 {
     g_autofree char *parked = parked_query(letters->relay->slot);
-    g_string_append_printf(
-        sql,
-        "SELECT 'relay'::text, coalesce(event_id, 'number-' || number), 'number-' || number, "
-        "outbox,"
-        " NULL::text, topic, type, key, NULL::integer, parked_at, reason, event, number, bytes,"
-        " NULL::uuid, NULL::uuid FROM (%s) parked",
+    return g_strdup_printf(
+        "SELECT 'relay'::text, coalesce(event_id, 'number-' || number), 'number-' || number,"
+        " outbox, NULL::text, topic, type, key, NULL::integer, parked_at, reason, event, number,"
+        " bytes, NULL::uuid, NULL::uuid, 'number-' || number FROM (%s) parked",
         parked);
 }
 
@@ -34,55 +36,74 @@ static char *outbox_of_event(const struct letters *letters)
                            literal);
 }
 
-static void append_dead(GString *sql, const struct letters *letters)
+static char *select_dead(const struct letters *letters, const char *entries)
 {
-    g_autofree char *events = inbox_events(letters->inbox);
     g_autofree char *outbox = outbox_of_event(letters);
     g_autofree char *attempts = inbox_attempts_json(letters->inbox);
-    g_string_append_printf(
-        sql,
-        "SELECT 'inbox'::text, token::text, event_id, %s, handler, topic, type, key, attempts, "
-        "dead_at,"
-        " last_error, json_build_object('event_id', event_id, 'source', source, 'key', key,"
-        " 'partition', kafka_partition, 'offset', kafka_offset, 'received_at', received_at,"
-        " 'headers', headers, 'payload', payload, 'failed_attempts', %s),"
-        " NULL::bigint, NULL::integer, token, task FROM %s WHERE state = 'dead'",
-        outbox, attempts, events);
+    return g_strdup_printf(
+        "SELECT 'inbox'::text, token::text, event_id, %s, handler, topic, type, key, attempts,"
+        " dead_at, last_error, json_build_object('event_id', event_id, 'source', source,"
+        " 'key', key, 'partition', kafka_partition, 'offset', kafka_offset,"
+        " 'received_at', received_at, 'headers', headers, 'payload', payload,"
+        " 'failed_attempts', %s), 0::bigint, NULL::integer, token, task,"
+        " coalesce(task, token)::text FROM %s",
+        outbox, attempts, entries);
 }
 
-static void append_rejected(GString *sql, const struct letters *letters)
+static char *select_rejected(const struct letters *letters)
 {
     g_autofree char *rejected = rejected_query(letters->inbox);
-    g_string_append_printf(sql,
-                           "SELECT 'inbox'::text, token::text, event_id, NULL::text, handler, "
-                           "topic, type, key, attempts,"
-                           " dead_at, reason, event, NULL::bigint, NULL::integer, token, "
-                           "NULL::uuid FROM (%s) rejected",
-                           rejected);
+    return g_strdup_printf(
+        "SELECT 'inbox'::text, token::text, event_id, NULL::text, handler, topic, type, key,"
+        " attempts, dead_at, reason, event, 0::bigint, NULL::integer, token, NULL::uuid,"
+        " 'record-' || token FROM (%s) rejected",
+        rejected);
+}
+
+/* A query for each table that has letters of those kinds. */
+static GPtrArray *select_kinds(const struct letters *letters, enum letter_kinds kinds)
+{
+    GPtrArray *selects = g_ptr_array_new_with_free_func(g_free);
+    if (kinds & LETTERS_PARKED && letters->relay)
+        g_ptr_array_add(selects, select_parked(letters));
+    if (kinds & LETTERS_REJECTED && letters->inbox)
+        g_ptr_array_add(selects, select_rejected(letters));
+    if (!(kinds & LETTERS_DEAD) || !letters->inbox)
+        return selects;
+    g_autoptr(GArray) parts = inbox_event_parts(letters->inbox);
+    for (guint i = 0; i < parts->len; i++) {
+        const struct inbox_part *part = &g_array_index(parts, struct inbox_part, i);
+        if (g_str_equal(part->state, "dead"))
+            g_ptr_array_add(selects, select_dead(letters, part->from));
+    }
+    return selects;
 }
 
 char *letters_query(const struct letters *letters, enum letter_kinds kinds, const char *columns)
 {
-    const struct {
-        bool is_wanted;
-        void (*append)(GString *sql, const struct letters *letters);
-    } parts[] = {
-        {kinds & LETTERS_PARKED && letters->relay, append_parked},
-        {kinds & LETTERS_DEAD && letters->inbox, append_dead},
-        {kinds & LETTERS_REJECTED && letters->inbox, append_rejected},
-    };
-    GString *sql = g_string_new(NULL);
-    g_string_printf(sql, "SELECT %s FROM ", columns);
-    const char *joint = "(";
-    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
-        if (!parts[i].is_wanted)
-            continue;
-        parts[i].append(g_string_append(sql, joint), letters);
-        joint = " UNION ALL ";
-    }
-    g_string_append_printf(sql,
-                           ") letter (side, id, alias, outbox, handler, topic, type, key, attempts,"
-                           " dead_at, reason, event, number, bytes, token, task) WHERE %s",
+    g_autoptr(GPtrArray) selects = select_kinds(letters, kinds);
+    g_ptr_array_add(selects, NULL);
+    g_autofree char *all = g_strjoinv(" UNION ALL ", (char **)selects->pdata);
+    return g_strdup_printf("SELECT %s FROM (%s) letter (" COLUMNS ") WHERE %s", columns, all,
                            letters->condition);
-    return g_string_free(sql, FALSE);
+}
+
+char *letters_newest(const struct letters *letters, const char *columns, const char *rest)
+{
+    g_autoptr(GPtrArray) selects = select_kinds(letters, LETTERS_ALL);
+    GString *sql = g_string_new("(");
+    for (guint i = 0; i < selects->len; i++)
+        g_string_append_printf(sql,
+                               "%s(SELECT %s FROM (SELECT *, dead_at AS at FROM (%s) letter (" COLUMNS
+                               ")) letter WHERE %s %s)",
+                               i ? " UNION ALL " : "", columns, (char *)selects->pdata[i],
+                               letters->condition, rest);
+    return g_string_free(g_string_append(sql, ") letter"), FALSE);
+}
+
+void letters_narrow(struct letters *letters, char *condition)
+{
+    g_autofree char *before = letters->condition;
+    letters->condition = g_strconcat(before, " AND ", condition, NULL);
+    g_free(condition);
 }
