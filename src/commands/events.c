@@ -113,22 +113,16 @@ static bool change(struct events *events, const struct action *action, bool has_
 static bool add_state(const struct action *action, const char *name, unsigned *states,
                       struct error *err)
 {
-    for (int i = 0; event_state_names[i]; i++) {
-        unsigned state = 1U << i;
-        if (g_ascii_strcasecmp(name, event_state_names[i]) != 0)
-            continue;
-        *states |= state;
-        if (state & action->takes)
-            return true;
-        error_set(err, ERROR_CONFIG, "`walpost events %s` does not take %s events", action->name,
-                  event_state_names[i]);
-        return FAIL_HINT(
-            err,
-            "`walpost dead` is for dead events, and `walpost reprocess` for skipped and done ones");
-    }
-    error_set(err, ERROR_CONFIG, "\"%s\" is not a state", name);
+    unsigned state = event_state_parse(name, err);
+    if (!state)
+        return false;
+    *states |= state;
+    if (state & action->takes)
+        return true;
+    error_set(err, ERROR_CONFIG, "`walpost events %s` does not take %s events", action->name, name);
     return FAIL_HINT(
-        err, "--state takes pending, retrying, scheduled, dead, skipped, done or discarded");
+        err,
+        "`walpost dead` is for dead events, and `walpost reprocess` for skipped and done ones");
 }
 
 static bool read_states(const struct action *action, bool has_ids, unsigned *states,

@@ -51,9 +51,14 @@ static bool run(const struct config_source *source, char **arguments, struct err
         if (entry->config)
             config_apply_to_log(entry->config);
     }
-    struct trace_query query = {arguments[0], key, .topics = topics, .since = since,
-                                .asks_kafka = !no_kafka, .is_thorough = true,
-                                .shows_payload = payload, .timeout_ms = TIMEOUT_MS};
+    struct trace_query query = {arguments[0],
+                                key,
+                                .topics = topics,
+                                .since = since,
+                                .asks_kafka = !no_kafka,
+                                .is_thorough = true,
+                                .shows_payload = payload,
+                                .timeout_ms = TIMEOUT_MS};
     g_autoptr(GString) result = g_string_new("{");
     if (!trace_run(entries, &query, result, err))
         return false;
@@ -67,7 +72,8 @@ static bool run(const struct config_source *source, char **arguments, struct err
     if (json_get(json_get(slice_of(result->str), "events"), "0").data)
         return true;
     error_set(err, ERROR_FAILED, "found no event with that %s", key ? "key" : "id");
-    return FAIL_HINT(err, "its transaction may be open or rolled back, it may be past its retention,"
+    return FAIL_HINT(err,
+                     "its transaction may be open or rolled back, it may be past its retention,"
                      " or it may belong to another pipeline: -c takes a folder of them");
 }
 

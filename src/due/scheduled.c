@@ -168,10 +168,11 @@ bool scheduled_deliver(struct db *db, const char *outboxes, bool *more, struct e
 char *scheduled_listing(const char *slot)
 {
     g_autofree char *is_ours = is_of_slot(slot);
-    return g_strdup_printf("SELECT id, outbox, name, NULL::text AS handler, destination AS topic,"
-                           " type, aggregateid AS key, last_error AS reason, deliver_at, created_at,"
-                           " due_at, number, payload, headers FROM walpost.scheduled WHERE %s",
-                           is_ours);
+    return g_strdup_printf(
+        "SELECT id, outbox, name, NULL::text AS handler, destination AS topic,"
+        " type, aggregateid AS key, last_error AS reason, deliver_at, created_at,"
+        " due_at, number, payload, headers FROM walpost.scheduled WHERE %s",
+        is_ours);
 }
 
 static bool change(struct db *db, const char *statement, const char *slot, const char *condition,

@@ -18,7 +18,8 @@ MUST_CHECK bool scheduled_deliver(struct db *db, const char *outboxes, bool *mor
                                   struct error *err);
 
 /* A new query for the slot's events: id, outbox, name, handler (NULL), topic, type, key, reason
- * (NULL unless the outbox has refused it), deliver_at, created_at, and the table's due_at, number, payload and headers. */
+ * (NULL unless the outbox has refused it), deliver_at, created_at, and the table's due_at, number,
+ * payload and headers. */
 char *scheduled_listing(const char *slot);
 
 /* Both add to `count`, and run in the caller's transaction. `condition` is SQL on the listing. */

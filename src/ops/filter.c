@@ -4,8 +4,8 @@
 
 bool event_filter_is_set(const struct event_filter *filter)
 {
-    return filter->handlers || filter->keys || filter->types || filter->topics || filter->since || filter->before ||
-           filter->error;
+    return filter->handlers || filter->keys || filter->types || filter->topics || filter->since ||
+           filter->before || filter->error;
 }
 
 static void append_values(GString *sql, const char *column, char *const *values)

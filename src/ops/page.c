@@ -39,9 +39,9 @@ bool page_start_of(const struct page *page, struct page_start *start, struct err
 
 void page_append_order(GString *sql, const struct page *page, const char *at)
 {
-    g_string_append_printf(sql, " ORDER BY %1$s %2$s, number %2$s, ref COLLATE \"C\" %2$s LIMIT %3$s",
-                           at, page->is_oldest_first ? "ASC" : "DESC",
-                           number_text(page->limit + 1).text);
+    g_string_append_printf(
+        sql, " ORDER BY %1$s %2$s, number %2$s, ref COLLATE \"C\" %2$s LIMIT %3$s", at,
+        page->is_oldest_first ? "ASC" : "DESC", number_text(page->limit + 1).text);
 }
 
 void page_put(GString *out, const char *name, const struct page *page, const PGresult *rows)

@@ -13,9 +13,9 @@ enum {
     " i.payload::text, i.headers::jsonb, i.kafka_partition::bigint, i.kafka_offset, i.sequence,"   \
     " i.relay_slot, i.received_at::timestamptz"
 
-#define EVENT_ALIAS \
-    "e(token, event_id, source, type, key, topic, payload, headers, kafka_partition," \
-    " kafka_offset, sequence, relay_slot, received_at, state, handler, attempts, last_error," \
+#define EVENT_ALIAS                                                                                \
+    "e(token, event_id, source, type, key, topic, payload, headers, kafka_partition,"              \
+    " kafka_offset, sequence, relay_slot, received_at, state, handler, attempts, last_error,"      \
     " retry_at, dead_at, processed_at, task)"
 
 static const struct {
@@ -24,8 +24,8 @@ static const struct {
     bool lists_fan_out; /* its tasks are gone, so the configuration tells which there were */
     bool is_fresh;
 } states[] = {
-    {"pending", INBOX_IS_FRESH,
-     "t.state = 'pending' AND t.retry_at IS NULL AND NOT i.is_processed", .is_fresh = true},
+    {"pending", INBOX_IS_FRESH, "t.state = 'pending' AND t.retry_at IS NULL AND NOT i.is_processed",
+     .is_fresh = true},
     /* A row that is routed has no tasks where it is left to another poller. */
     {"pending", INBOX_IS_PENDING " AND retry_at = walpost.inbox_never()"},
     {"retrying", INBOX_IS_RETRYING, "t.retry_at IS NOT NULL AND NOT i.is_processed"},

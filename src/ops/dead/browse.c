@@ -11,7 +11,8 @@
  * and numbers other than a status. */
 #define CAUSE                                                                                      \
     "regexp_replace(split_part(left(reason, 300), E'\\n', 1),"                                     \
-    " '[0-9A-Fa-f]{8}-[0-9A-Fa-f-]{27}|[\\w.+-]+@[\\w.-]+|(?<!HTTP |answered: )\\m\\d[\\d.]*', '*', 'g')"
+    " '[0-9A-Fa-f]{8}-[0-9A-Fa-f-]{27}|[\\w.+-]+@[\\w.-]+|(?<!HTTP |answered: )\\m\\d[\\d.]*', "   \
+    "'*', 'g')"
 
 /* Even a hash of the cause would let a guess at it be checked. */
 static const char *group_of(bool hides_errors)
@@ -68,7 +69,8 @@ bool letters_put_groups(struct letters *letters, bool hides_errors, GString *out
     /* Letters mostly share their whole reason, so the costly pattern runs on few. */
     g_autofree char *sql = g_strdup_printf(
         "WITH alike AS (SELECT side, handler, type, reason, count(*), min(at), max(at)"
-        " FROM (SELECT * FROM %s ORDER BY at DESC LIMIT " MOST_GROUPED ") newest GROUP BY 1, 2, 3, 4),"
+        " FROM (SELECT * FROM %s ORDER BY at DESC LIMIT " MOST_GROUPED
+        ") newest GROUP BY 1, 2, 3, 4),"
         " groups AS (SELECT %s AS group, min(reason) AS reason, side, handler,"
         " CASE WHEN count(DISTINCT type) = 1 THEN min(type) END AS type, sum(count) AS count,"
         " min(min) AS first_at, max(max) AS last_at FROM alike GROUP BY 1, side, handler)"

@@ -12,8 +12,8 @@ void letters_narrow_to_group(struct letters *letters, const char *group, bool hi
 /* These add members to an open JSON object. */
 
 /* "letters", newest first, and "next". */
-MUST_CHECK bool letters_put_page(struct letters *letters, const struct page *page, bool hides_errors,
-                                 GString *out, struct error *err);
+MUST_CHECK bool letters_put_page(struct letters *letters, const struct page *page,
+                                 bool hides_errors, GString *out, struct error *err);
 /* "groups", largest first, "total" and "complete". Only the newest letters of many are grouped. */
 MUST_CHECK bool letters_put_groups(struct letters *letters, bool hides_errors, GString *out,
                                    struct error *err);

@@ -111,8 +111,8 @@ static bool narrow_to_ids(struct letters *letters, const struct letters_choice *
     g_autofree char *literal = sql_literal(array->str);
     /* The server hashes a subquery, whereas it may search an array anew for each letter. */
     letters_narrow(letters, g_strdup_printf("(id IN (SELECT unnest(%1$s::text[]))"
-                                    " OR alias IN (SELECT unnest(%1$s::text[])))",
-                                    literal));
+                                            " OR alias IN (SELECT unnest(%1$s::text[])))",
+                                            literal));
     return check_ids(letters, literal, choice->to_change && !choice->tables, err);
 }
 

@@ -6,8 +6,9 @@
 #include "inbox/store/rejected.h"
 #include "parked/parked.h"
 
-#define COLUMNS \
-    "side, id, alias, outbox, handler, topic, type, key, attempts, dead_at, reason, event, number," \
+#define COLUMNS                                                                                    \
+    "side, id, alias, outbox, handler, topic, type, key, attempts, dead_at, reason, event, "       \
+    "number,"                                                                                      \
     " bytes, token, task, ref"
 
 static char *select_parked(const struct letters *letters)
@@ -93,11 +94,11 @@ char *letters_newest(const struct letters *letters, const char *columns, const c
     g_autoptr(GPtrArray) selects = select_kinds(letters, LETTERS_ALL);
     GString *sql = g_string_new("(");
     for (guint i = 0; i < selects->len; i++)
-        g_string_append_printf(sql,
-                               "%s(SELECT %s FROM (SELECT *, dead_at AS at FROM (%s) letter (" COLUMNS
-                               ")) letter WHERE %s %s)",
-                               i ? " UNION ALL " : "", columns, (char *)selects->pdata[i],
-                               letters->condition, rest);
+        g_string_append_printf(
+            sql,
+            "%s(SELECT %s FROM (SELECT *, dead_at AS at FROM (%s) letter (" COLUMNS
+            ")) letter WHERE %s %s)",
+            i ? " UNION ALL " : "", columns, (char *)selects->pdata[i], letters->condition, rest);
     return g_string_free(g_string_append(sql, ") letter"), FALSE);
 }
 

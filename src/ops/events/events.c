@@ -10,6 +10,18 @@
 const char *const event_state_names[] = {"pending", "retrying", "scheduled", "dead",
                                          "skipped", "done",     "discarded", NULL};
 
+unsigned event_state_parse(const char *name, struct error *err)
+{
+    for (int i = 0; event_state_names[i]; i++) {
+        if (g_ascii_strcasecmp(name, event_state_names[i]) == 0)
+            return 1U << i;
+    }
+    error_set(err, ERROR_CONFIG, "\"%s\" is not a state", name);
+    error_hint(err,
+               "the states are pending, retrying, scheduled, dead, skipped, done and discarded");
+    return 0;
+}
+
 char *events_state_list(unsigned states)
 {
     GString *list = g_string_new("(");
@@ -82,9 +94,9 @@ bool events_choose(struct events *events, struct events_choice choice, struct er
         return true;
     }
     g_autofree char *array = id_array(choice.ids);
-    events->condition = g_strdup_printf(
-        "%1$s AND (id = ANY (%2$s) OR event_id = ANY (%2$s) OR name = ANY (%2$s))", condition,
-        array);
+    events->condition =
+        g_strdup_printf("%1$s AND (id = ANY (%2$s) OR event_id = ANY (%2$s) OR name = ANY (%2$s))",
+                        condition, array);
     return true;
 }
 

@@ -20,6 +20,8 @@ enum event_state {
 };
 /* Ends with NULL. */
 extern const char *const event_state_names[];
+/* The state of that name, in any letter case, or 0 and an ERROR_CONFIG. */
+unsigned event_state_parse(const char *name, struct error *err);
 
 /* It borrows what it points to. */
 struct events_choice {
@@ -54,7 +56,8 @@ void events_close(struct events *events);
 GUARD_DEFINE(events, events_close)
 
 /* Says which events the calls below are about. */
-MUST_CHECK bool events_choose(struct events *events, struct events_choice choice, struct error *err);
+MUST_CHECK bool events_choose(struct events *events, struct events_choice choice,
+                              struct error *err);
 MUST_CHECK bool events_count(struct events *events, int64_t *count, struct error *err);
 /* Keeps the choice to the events that it has now, as page_confirm() does. */
 MUST_CHECK bool events_confirm(struct events *events, int64_t most, struct error *err);

@@ -17,10 +17,8 @@ static void clear_part(void *pointer)
 
 static enum event_state state_named(const char *name)
 {
-    int i = 0;
-    while (!g_str_equal(event_state_names[i], name))
-        i++;
-    return 1U << i;
+    struct error impossible;
+    return event_state_parse(name, &impossible);
 }
 
 static void add_inbox_part(GArray *parts, const struct inbox *inbox, const struct inbox_part *given)
@@ -30,7 +28,8 @@ static void add_inbox_part(GArray *parts, const struct inbox *inbox, const struc
     const char *at = part.state == EVENT_DEAD ? "e.dead_at" : "e.received_at";
     g_autofree char *attempts = inbox_attempts_json(inbox);
     part.columns = g_strdup_printf(
-        "e.token::text, e.event_id, NULL::text, e.state, %s::text, e.handler, e.topic, e.type, e.key,"
+        "e.token::text, e.event_id, NULL::text, e.state, %s::text, e.handler, e.topic, e.type, "
+        "e.key,"
         " e.received_at, e.retry_at, e.attempts, e.last_error, %s, 'inbox'::text, e.source,"
         " coalesce(%s, '-infinity'), coalesce(e.sequence, 0)",
         inbox->literal, attempts, at);
@@ -60,7 +59,8 @@ static void add_inbox(GArray *parts, const struct inbox *inbox, unsigned states)
             " dead_at, NULL::timestamptz, attempts, reason, NULL::json, 'inbox'::text, NULL::text,"
             " dead_at, 0::bigint",
             inbox->literal),
-        .from = g_strdup_printf("(%s) rejected WHERE true", rejected), .order = g_strdup("dead_at")};
+        .from = g_strdup_printf("(%s) rejected WHERE true", rejected),
+        .order = g_strdup("dead_at")};
     g_array_append_val(parts, part);
 }
 
@@ -72,7 +72,8 @@ static void add_scheduled(GArray *parts, const char *slot)
         .columns = g_strdup("id::text, NULL::text, name, 'scheduled'::text, outbox, handler, topic,"
                             " type, key, deliver_at, deliver_at, NULL::integer, reason, NULL::json,"
                             " 'relay'::text, NULL::text, due_at, number"),
-        .from = g_strdup_printf("(%s) scheduled WHERE true", scheduled), .order = g_strdup("due_at")};
+        .from = g_strdup_printf("(%s) scheduled WHERE true", scheduled),
+        .order = g_strdup("due_at")};
     g_array_append_val(parts, part);
 }
 
@@ -81,9 +82,10 @@ static void add_parked(GArray *parts, const char *slot)
     g_autofree char *parked = parked_query(slot);
     struct event_part part = {
         EVENT_DEAD, PART_PARKED,
-        .columns = g_strdup("event_id, NULL::text, NULL::text, 'dead'::text, outbox, NULL::text, topic,"
-                            " type, key, parked_at, NULL::timestamptz, NULL::integer, reason,"
-                            " NULL::json, 'relay'::text, NULL::text, parked_at, number"),
+        .columns =
+            g_strdup("event_id, NULL::text, NULL::text, 'dead'::text, outbox, NULL::text, topic,"
+                     " type, key, parked_at, NULL::timestamptz, NULL::integer, reason,"
+                     " NULL::json, 'relay'::text, NULL::text, parked_at, number"),
         .from = g_strdup_printf("(%s) parked WHERE true", parked), .order = g_strdup("parked_at")};
     g_array_append_val(parts, part);
 }

@@ -38,11 +38,13 @@ static void searched_clear(struct searched *searched)
 
 static void describe_inbox(struct searched *searched)
 {
-    static const char *const columns[] = {"idempotent_token", "received_at", "key", "type", "topic"};
+    static const char *const columns[] = {"idempotent_token", "received_at", "key", "type",
+                                          "topic"};
     const struct table *table = searched->table = searched->wanted->events->inbox->table;
     for (int i = 0; i < FIELD_COUNT; i++)
-        searched->fields[i] = (struct field){&table->columns[table_find_column(table, columns[i])],
-                                             g_strconcat("e.", i == ID ? "token" : columns[i], NULL)};
+        searched->fields[i] =
+            (struct field){&table->columns[table_find_column(table, columns[i])],
+                           g_strconcat("e.", i == ID ? "token" : columns[i], NULL)};
 }
 
 static void describe_outbox(struct searched *searched)
@@ -77,9 +79,9 @@ static char *index_statement(const struct table *table, const struct column *fir
     if (!first && !second)
         return NULL;
     /* PostgreSQL cannot index a partitioned table concurrently. */
-    return g_strdup_printf("CREATE INDEX %sON %s (%s%s%s)", table->partitioned ? "" : "CONCURRENTLY ",
-                           table->sql_name, first ? first->sql_name : "", first && second ? ", " : "",
-                           second ? second->sql_name : "");
+    return g_strdup_printf(
+        "CREATE INDEX %sON %s (%s%s%s)", table->partitioned ? "" : "CONCURRENTLY ", table->sql_name,
+        first ? first->sql_name : "", first && second ? ", " : "", second ? second->sql_name : "");
 }
 
 static bool has_glob(char *const *values)
@@ -95,7 +97,8 @@ static bool has_glob(char *const *values)
 static const struct column *narrow_to_values(const struct searched *searched)
 {
     const struct event_filter *filter = searched->wanted->events->choice.filter;
-    char *const *values[] = {[KEY] = filter->keys, [TYPE] = filter->types, [TOPIC] = filter->topics};
+    char *const *values[] = {
+        [KEY] = filter->keys, [TYPE] = filter->types, [TOPIC] = filter->topics};
     const struct column *best = NULL;
     for (int i = KEY; i < FIELD_COUNT; i++) {
         const struct field *field = &searched->fields[i];
@@ -141,9 +144,10 @@ static void find_inbox_id(const struct searched *searched, bool reads_all)
     if (reads_all)
         return;
     g_string_append(reach->limit, " AND false");
-    reach->note = g_strdup_printf("%s was not searched for done events with that id, because it is no"
-                                  " UUID and the table has no index on event_id.",
-                                  table->sql_name);
+    reach->note =
+        g_strdup_printf("%s was not searched for done events with that id, because it is no"
+                        " UUID and the table has no index on event_id.",
+                        table->sql_name);
 }
 
 /* An outbox that walpost did not make may lack an index of its pending rows. */
@@ -248,9 +252,9 @@ static bool limit_by_id(const struct searched *searched, struct error *err)
         reach->note =
             g_strdup_printf("%s was not searched%s, because that needs an index.", name, which);
     else
-        reach->note = g_strdup_printf(
-            "Only the newest %s of %s, going by their ids, were searched%s. The others need an index.",
-            count_text(db_number(newest, 0, 0), "row").text, name, which);
+        reach->note = g_strdup_printf("Only the newest %s of %s, going by their ids, were "
+                                      "searched%s. The others need an index.",
+                                      count_text(db_number(newest, 0, 0), "row").text, name, which);
     return true;
 }
 
@@ -262,7 +266,8 @@ static bool find_by_filter(const struct searched *searched, bool reads_all, stru
     if (best && best->leads_index)
         return true;
     /* The inbox's times are compared with their zone, which an index without one cannot do. */
-    bool by_time = time && time->leads_index && (searched->outbox || time->type == TYPE_TIMESTAMPTZ);
+    bool by_time =
+        time && time->leads_index && (searched->outbox || time->type == TYPE_TIMESTAMPTZ);
     if (best || !by_time)
         reach->statement = index_statement(searched->table, best, time);
     if (reads_all)

@@ -22,7 +22,8 @@ struct reach {
     /* Conditions for the table's parts: for all of them, and also for those of `limited_states`. */
     GString *narrow, *limit;
     unsigned limited_states;
-    /* What is left out, where there is a limit. That is all before `oldest_us` where it is not 0. */
+    /* What is left out, where there is a limit. That is all before `oldest_us` where it is not 0.
+     */
     char *note, *statement;
     int64_t oldest_us;
 };

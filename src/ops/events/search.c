@@ -38,7 +38,8 @@ static bool read_bound(struct db *db, const char *given, const char *nearer, con
         return false;
     g_autofree char *literal = sql_literal(moment);
     if (moment || cursor)
-        *bound = g_strdup_printf("%s(%s::timestamptz, %s)", nearer, literal, cursor ? cursor : "NULL");
+        *bound =
+            g_strdup_printf("%s(%s::timestamptz, %s)", nearer, literal, cursor ? cursor : "NULL");
     return true;
 }
 
@@ -157,7 +158,8 @@ static void append_part(GString *sql, const struct searching *self, const struct
 {
     bool is_sorted = part->order && !self->id;
     bool is_capped = !self->search->is_thorough && (!is_sorted || part->order_is_rough);
-    g_string_append_printf(sql, " UNION ALL SELECT *, %s FROM (SELECT " LISTED " FROM (SELECT *,"
+    g_string_append_printf(sql,
+                           " UNION ALL SELECT *, %s FROM (SELECT " LISTED " FROM (SELECT *,"
                            " concat_ws('/', place, id, handler, number) AS ref FROM (",
                            is_capped && !is_sorted ? "count(*) OVER ()" : "0");
     append_rows(sql, self, part);
@@ -178,10 +180,12 @@ static char *page_statement(const struct searching *self, const GArray *parts)
     g_string_printf(
         sql,
         "SELECT (SELECT row_to_json(shown) FROM (SELECT ref, id, event_id, name, source, side,"
-        " place AS table, state, handler, topic, type, key, nullif(at, '-infinity') AS time, due_at,"
+        " place AS table, state, handler, topic, type, key, nullif(at, '-infinity') AS time, "
+        "due_at,"
         " attempts, %s AS error, state = 'scheduled' AND source IS NULL AS can_cancel) shown),"
         " " PAGE_CURSOR ", at, is_cut FROM (SELECT *, max(found) OVER () >= %d AS is_cut"
-        " FROM (SELECT " LISTED ", 0::bigint AS found FROM (SELECT *, ''::text AS ref FROM (" NO_EVENTS
+        " FROM (SELECT " LISTED
+        ", 0::bigint AS found FROM (SELECT *, ''::text AS ref FROM (" NO_EVENTS
         ") none (" EVENT_PART_COLUMNS ")) none",
         self->search->hides_errors ? "NULL" : "left(reason, 1000)", REACH_ROWS);
     for (guint i = 0; i < parts->len; i++) {
@@ -247,7 +251,8 @@ static void note_outbox(const struct searching *self, const struct outbox *outbo
 static void note_outboxes(const struct searching *self)
 {
     const struct events *events = self->wanted.events;
-    if (!events->outboxes || events->choice.has_every_row || !(events->choice.states & (EVENT_PENDING | EVENT_DONE)))
+    if (!events->outboxes || events->choice.has_every_row ||
+        !(events->choice.states & (EVENT_PENDING | EVENT_DONE)))
         return;
     if (outbox_config_has_messages(&events->config->outbox))
         notes_add(self->search->notes, NULL,
@@ -271,7 +276,8 @@ static void explain_time_limit(const struct searching *self, struct error *err)
 PGresult *events_search(struct events *events, const struct search *search, struct error *err)
 {
     __attribute__((cleanup(searching_clear))) struct searching self = {
-        search, {events, .is_thorough = search->is_thorough},
+        search,
+        {events, .is_thorough = search->is_thorough},
         .reaches = g_array_new(FALSE, TRUE, sizeof(struct reach))};
     g_array_set_clear_func(self.reaches, (GDestroyNotify)reach_clear);
     g_autoptr(GArray) parts = event_parts(events);

@@ -70,7 +70,8 @@ static void learn(const struct events *events, const PGresult *rows, int row, st
 static int64_t time_in_json(const char *text)
 {
     g_autoptr(GDateTime) time = text ? g_date_time_new_from_iso8601(text, NULL) : NULL;
-    return time ? g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time) : 0;
+    return time ? g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time)
+                : 0;
 }
 
 /* Adds a step for each, and returns the last, or {0}. */
@@ -107,8 +108,9 @@ static void tell_dead(const struct config *config, struct story *story, struct s
     step.state = STORY_DEAD;
     const char *flag = step.handler ? story_text(story, " --handler %s", step.handler) : "";
     bool is_task = !g_str_has_suffix(step.dead_letter, token);
-    step.hint = story_text(story, "mend the cause, then run %s",
-                           story_command(story, config, "dead retry %s%s", token, is_task ? flag : ""));
+    step.hint =
+        story_text(story, "mend the cause, then run %s",
+                   story_command(story, config, "dead retry %s%s", token, is_task ? flag : ""));
     story_add(story, step, "%s", text);
 }
 
@@ -116,7 +118,8 @@ static void tell_done(struct story *story, struct step step, int64_t failures, b
 {
     step.state = STORY_DONE;
     const char *after =
-        failures ? story_text(story, ", after %s", count_text(failures, "failed attempt").text) : "";
+        failures ? story_text(story, ", after %s", count_text(failures, "failed attempt").text)
+                 : "";
     story_add(story, step, "%s%s%s", step.handler ? "handled it" : "handled", after,
               shares_time ? " (the time is that of its last handler)" : "");
 }
@@ -131,8 +134,8 @@ static bool tell_entry(const struct events *events, const PGresult *rows, int ro
     struct step step = {STAGE_HANDLER, .pipeline = config->pipeline,
                         .handler = db_text(rows, row, HANDLER)};
     /* Pipelines can share an inbox, and each may know other handlers. */
-    const char *name = story_text(story, "%s/%s/%s", events->inbox->name, token,
-                                  step.handler ? step.handler : "");
+    const char *name =
+        story_text(story, "%s/%s/%s", events->inbox->name, token, step.handler ? step.handler : "");
     if (!g_hash_table_add(story->told, (char *)tables_name(story, events->db, name)))
         return true;
     int64_t failures = 0;
@@ -169,7 +172,10 @@ static bool tell_entry(const struct events *events, const PGresult *rows, int ro
 static bool tell_rejected(const struct events *events, const char *tokens, struct story *story,
                           bool *is_stored, struct error *err)
 {
-    enum { DEAD_AT = KEY + 1, REASON };
+    enum {
+        DEAD_AT = KEY + 1,
+        REASON
+    };
     g_autofree char *rejected = rejected_query(events->inbox);
     g_autofree char *sql = g_strdup_printf(
         "SELECT token, event ->> 'partition', event ->> 'offset', left(event ->> 'payload', %d),"
@@ -181,12 +187,15 @@ static bool tell_rejected(const struct events *events, const char *tokens, struc
         const char *token = db_text(rows, row, TOKEN);
         *is_stored = true;
         learn(events, rows, row, story);
-        struct step step = {STAGE_STORED, .time_us = tables_time(rows, row, DEAD_AT),
-                            .pipeline = events->config->pipeline, .table = events->inbox->name,
+        struct step step = {STAGE_STORED,
+                            .time_us = tables_time(rows, row, DEAD_AT),
+                            .pipeline = events->config->pipeline,
+                            .table = events->inbox->name,
                             .error = db_text(rows, row, REASON),
                             .dead_letter = story_text(story, "record-%s", token)};
-        tell_dead(events->config, story, step, token,
-                  story_text(story, "could not be stored in %s, so it is a dead letter", step.table));
+        tell_dead(
+            events->config, story, step, token,
+            story_text(story, "could not be stored in %s, so it is a dead letter", step.table));
     }
     return rows != NULL;
 }

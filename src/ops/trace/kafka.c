@@ -1,6 +1,6 @@
+#include "config/kafka.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "config/kafka.h"
 #include "ops/notes.h"
 #include "ops/trace/records.h"
 #include "ops/trace/tracing.h"
@@ -14,14 +14,15 @@ static const char *cluster_of(const struct config *config)
 static void note_failure(struct tracing *self, const struct config *config, const struct error *err)
 {
     g_hash_table_add(self->failed_clusters, (char *)cluster_of(config));
-    notes_add(self->notes, NULL, "Kafka was not searched: %s%s%s.", err->text, *err->hint ? "; " : "",
-              err->hint);
+    notes_add(self->notes, NULL, "Kafka was not searched: %s%s%s.", err->text,
+              *err->hint ? "; " : "", err->hint);
 }
 
 /* NULL where Kafka is not to be asked, or cannot be. */
 static struct reader *reader_for(struct tracing *self, const struct config *config, bool as_relay)
 {
-    if (!self->query->asks_kafka || g_hash_table_contains(self->failed_clusters, cluster_of(config)))
+    if (!self->query->asks_kafka ||
+        g_hash_table_contains(self->failed_clusters, cluster_of(config)))
         return NULL;
     if (clock_ms() >= self->end_ms) {
         notes_add(self->notes, NULL, "Not all of Kafka was searched, because the time ran out.");
@@ -41,8 +42,9 @@ static struct reader *reader_for(struct tracing *self, const struct config *conf
 
 static void add_place(struct story *story, const struct config *config, int64_t time_us)
 {
-    struct step step = {STAGE_KAFKA, OUTCOME_OK, time_us, STORY_PUBLISHED,
-                        .pipeline = config->pipeline, .has_place = true};
+    struct step step = {
+        STAGE_KAFKA,      OUTCOME_OK, time_us, STORY_PUBLISHED, .pipeline = config->pipeline,
+        .has_place = true};
     story_add(story, step, "in topic %s, partition %d, offset %s", story->topic, story->partition,
               number_text(story->offset).text);
 }
@@ -67,7 +69,8 @@ static void tell_record(const struct tracing *self, struct story *story,
     add_place(story, story->config, MAX(found->record->timestamp_ms, 0) * 1000);
     struct step step = {STAGE_KAFKA, OUTCOME_UNKNOWN, .pipeline = story->config->pipeline};
     if (found->is_unstable)
-        story_add(story, step, "a transaction is open in that partition, so consumers that read only"
+        story_add(story, step,
+                  "a transaction is open in that partition, so consumers that read only"
                   " committed records cannot see it yet, and it may be an aborted copy");
 }
 
@@ -87,7 +90,8 @@ static bool may_publish(const struct config *config, const char *topic)
     if (format_get(config->relay.format)->routes)
         return true;
     g_autoptr(GRegex) field = g_regex_new("\\{[^}]*\\}", 0, 0, NULL);
-    g_autofree char *glob = g_regex_replace_literal(field, config->outbox.topic, -1, 0, "*", 0, NULL);
+    g_autofree char *glob =
+        g_regex_replace_literal(field, config->outbox.topic, -1, 0, "*", 0, NULL);
     return g_pattern_match_simple(glob, topic);
 }
 
@@ -98,11 +102,13 @@ static GPtrArray *choose_topics(const struct tracing *self, GHashTable *searched
     GPtrArray *topics = reader_topics(self->reader);
     for (guint i = topics->len; i > 0; i--) {
         const char *topic = topics->pdata[i - 1];
-        bool is_wanted = (self->reads_as_relay ? may_publish : consumes)(config, topic) &&
-                         (!self->query->topics || globs_match(self->query->topics, slice_of(topic)));
+        bool is_wanted =
+            (self->reads_as_relay ? may_publish : consumes)(config, topic) &&
+            (!self->query->topics || globs_match(self->query->topics, slice_of(topic)));
         int format = self->reads_as_relay ? config->relay.format : config->inbox.format;
         if (!is_wanted ||
-            !g_hash_table_add(searched, g_strdup_printf("%s %s %d", cluster_of(config), topic, format)))
+            !g_hash_table_add(searched,
+                              g_strdup_printf("%s %s %d", cluster_of(config), topic, format)))
             g_ptr_array_remove_index_fast(topics, i - 1);
     }
     return topics;
@@ -114,8 +120,10 @@ static void start_story(void *context, const struct found_record *found)
     const struct received *event = found->event;
     g_autofree char *id = g_utf8_make_valid(event->id.data, (gssize)event->id.size);
     g_autofree char *source =
-        event->source.data ? g_utf8_make_valid(event->source.data, (gssize)event->source.size) : NULL;
-    struct story *story = tracing_story(self, id, source, MAX(found->record->timestamp_ms, 0) * 1000);
+        event->source.data ? g_utf8_make_valid(event->source.data, (gssize)event->source.size)
+                           : NULL;
+    struct story *story =
+        tracing_story(self, id, source, MAX(found->record->timestamp_ms, 0) * 1000);
     if (story)
         tell_record(self, story, found);
 }
@@ -136,9 +144,15 @@ static void search_pipeline(struct tracing *self, const struct config *config, b
         return;
     const char *key = self->query->key;
     g_autoptr(GPtrArray) topics = choose_topics(self, searched);
-    struct record_query query = {topics, self->id, .key = key, .partition = -1, .offset = -1,
+    struct record_query query = {topics,
+                                 self->id,
+                                 .key = key,
+                                 .partition = -1,
+                                 .offset = -1,
                                  .from_us = self->since_us ? self->since_us : time_of_id(self->id),
-                                 .only_from_then = self->since_us != 0, start_story, self};
+                                 .only_from_then = self->since_us != 0,
+                                 start_story,
+                                 self};
     /* Others may send a key in another form, or choose its partition in another way. */
     if (as_relay && !format_get(config->relay.format)->reads_columns &&
         config->registry.key.format == SCHEMA_NONE)
@@ -187,15 +201,18 @@ static void tell_miss(struct story *story, const struct record_result *result)
     step.hint = story_text(story, "%s publishes it again",
                            story_command(story, story->config, "replay --id %s", story->id));
     if (result->partitions == 0)
-        story_add(story, step, "topic %s does not exist, or this login may not see it", story->topic);
+        story_add(story, step, "topic %s does not exist, or this login may not see it",
+                  story->topic);
     else if (result->may_be_deleted)
-        story_add(story, step, "not found in topic %s, whose records of that time have been deleted",
+        story_add(story, step,
+                  "not found in topic %s, whose records of that time have been deleted",
                   story->topic);
     else if (result->is_cut_short)
         story_add(story, step, "not among the %s of topic %s that are nearest to its time",
                   count_text(result->read, "record").text, story->topic);
     else
-        story_add(story, step, "not in topic %s, which was read whole; compaction may have removed it",
+        story_add(story, step,
+                  "not in topic %s, which was read whole; compaction may have removed it",
                   story->topic);
 }
 
@@ -205,10 +222,15 @@ static void find_record(struct tracing *self, struct story *story)
     g_ptr_array_add(topics, (char *)story->topic);
     int64_t from_us = story->sent_from_us ? story->sent_from_us : time_of_id(story->id);
     struct telling telling = {self, story};
-    struct record_query query = {topics, story->id, story->source, .record_key = story->record_key,
-                                 story->partition, story->offset,
+    struct record_query query = {topics,
+                                 story->id,
+                                 story->source,
+                                 .record_key = story->record_key,
+                                 story->partition,
+                                 story->offset,
                                  self->since_us ? self->since_us : from_us,
-                                 .only_from_then = story->may_be_unsent && from_us, go_on_with_story,
+                                 .only_from_then = story->may_be_unsent && from_us,
+                                 go_on_with_story,
                                  &telling};
     if (story->offset >= 0)
         query.record_key = (struct slice){0};
@@ -226,8 +248,9 @@ static void find_record(struct tracing *self, struct story *story)
     else if (is_searched)
         tell_miss(story, &result);
     else
-        story_add(story, (struct step){STAGE_KAFKA, OUTCOME_UNKNOWN, .pipeline = story->config->pipeline},
-                  "its place in topic %s is not known, because Kafka was not searched", story->topic);
+        story_add(
+            story, (struct step){STAGE_KAFKA, OUTCOME_UNKNOWN, .pipeline = story->config->pipeline},
+            "its place in topic %s is not known, because Kafka was not searched", story->topic);
 }
 
 /* For an inbox that consumes the story's topic, and has no row of it. */
@@ -249,8 +272,10 @@ static void tell_consumer(const struct visit *visit, struct story *story)
         return;
     }
     if (next > story->offset) {
-        story_add(story, step, "not in %s, whose consumer is past it: clean-up has deleted it, or the"
-                  " consumer started after it", visit->inbox);
+        story_add(story, step,
+                  "not in %s, whose consumer is past it: clean-up has deleted it, or the"
+                  " consumer started after it",
+                  visit->inbox);
         return;
     }
     step.outcome = OUTCOME_WAITING;

@@ -14,7 +14,8 @@
 
 const char *tables_name(struct story *story, const struct db *db, const char *table)
 {
-    return story_text(story, "%s:%s/%s/%s", PQhost(db->conn), PQport(db->conn), db->database, table);
+    return story_text(story, "%s:%s/%s/%s", PQhost(db->conn), PQport(db->conn), db->database,
+                      table);
 }
 
 int64_t tables_time(const PGresult *rows, int row, int column)
@@ -28,12 +29,12 @@ int64_t tables_time(const PGresult *rows, int row, int column)
 static bool add_relay_wait(const struct events *events, struct story *story, struct step step,
                            const char *opening, struct error *err)
 {
-    g_autoptr(PGresult) relay =
-        db_query(events->db, err,
-                 "SELECT active, gap IS NOT NULL, done_time, owed IS NOT NULL"
-                 " OR EXISTS (SELECT FROM walpost.backlog b WHERE b.slot = r.slot) FROM walpost.relay r"
-                 " JOIN pg_replication_slots ON slot_name = r.slot WHERE r.slot = $1",
-                 events->names.slot);
+    g_autoptr(PGresult) relay = db_query(
+        events->db, err,
+        "SELECT active, gap IS NOT NULL, done_time, owed IS NOT NULL"
+        " OR EXISTS (SELECT FROM walpost.backlog b WHERE b.slot = r.slot) FROM walpost.relay r"
+        " JOIN pg_replication_slots ON slot_name = r.slot WHERE r.slot = $1",
+        events->names.slot);
     if (!relay)
         return false;
     const char *how = NULL;
@@ -62,7 +63,18 @@ static bool add_relay_wait(const struct events *events, struct story *story, str
 
 static bool tell_scheduled(const struct events *events, struct story *story, struct error *err)
 {
-    enum { OUTBOX, NAME, CREATED, DELIVER, DUE, IS_DUE, REASON, PAYLOAD, BYTES, HEADERS };
+    enum {
+        OUTBOX,
+        NAME,
+        CREATED,
+        DELIVER,
+        DUE,
+        IS_DUE,
+        REASON,
+        PAYLOAD,
+        BYTES,
+        HEADERS
+    };
     if (!g_uuid_string_is_valid(story->id))
         return true;
     g_autofree char *listing = scheduled_listing(events->names.slot);
@@ -111,16 +123,24 @@ static bool is_own_letter(const struct events *events, const struct story *story
 static bool tell_parked(const struct events *events, struct story *story, bool *is_parked,
                         struct error *err)
 {
-    enum { REF, OUTBOX, PARKED, REASON, PAYLOAD, BYTES };
+    enum {
+        REF,
+        OUTBOX,
+        PARKED,
+        REASON,
+        PAYLOAD,
+        BYTES
+    };
     const struct config *config = events->config;
     g_autofree char *parked = parked_query(events->names.slot);
     g_autofree char *id = sql_literal(story->id);
     g_autofree char *column = sql_literal(config->outbox.payload_column);
-    g_autofree char *sql = g_strdup_printf(
-        "SELECT 'number-' || number, outbox, parked_at, reason, left(payload, %d),"
-        " octet_length(payload) FROM (%s) p, LATERAL (SELECT event -> 'row' ->> %s::text) c (payload)"
-        " WHERE event_id = %s ORDER BY number DESC LIMIT 10",
-        STORY_PAYLOAD_BYTES, parked, column, id);
+    g_autofree char *sql =
+        g_strdup_printf("SELECT 'number-' || number, outbox, parked_at, reason, left(payload, %d),"
+                        " octet_length(payload) FROM (%s) p, LATERAL (SELECT event -> 'row' ->> "
+                        "%s::text) c (payload)"
+                        " WHERE event_id = %s ORDER BY number DESC LIMIT 10",
+                        STORY_PAYLOAD_BYTES, parked, column, id);
     g_autoptr(PGresult) rows = page_query(events->db, sql, true, err);
     for (int row = 0; rows && row < PQntuples(rows); row++) {
         const char *ref = db_text(rows, row, REF);
@@ -128,9 +148,14 @@ static bool tell_parked(const struct events *events, struct story *story, bool *
             continue;
         *is_parked = true;
         story_learn_payload(story, db_slice(rows, row, PAYLOAD), db_number(rows, row, BYTES));
-        struct step step = {STAGE_RELAY, OUTCOME_FAILED, tables_time(rows, row, PARKED), STORY_DEAD,
-                            .pipeline = config->pipeline, .table = db_text(rows, row, OUTBOX),
-                            .error = db_text(rows, row, REASON), .dead_letter = ref};
+        struct step step = {STAGE_RELAY,
+                            OUTCOME_FAILED,
+                            tables_time(rows, row, PARKED),
+                            STORY_DEAD,
+                            .pipeline = config->pipeline,
+                            .table = db_text(rows, row, OUTBOX),
+                            .error = db_text(rows, row, REASON),
+                            .dead_letter = ref};
         step.hint = story_text(story, "mend the cause, then run %s",
                                story_command(story, config, "dead retry %s", ref));
         story_add(story, step, "parked by the relay as a dead letter");
@@ -204,9 +229,9 @@ static bool tell_unmarked(const struct events *events, const struct outbox *outb
     bool is_kept = outbox->after_publish == AFTER_KEEP;
     story->may_be_unsent = db_bool(row, 0, IS_WAITING) || !db_bool(row, 0, IS_PASSED);
     if (story->may_be_unsent)
-        return add_relay_wait(events, story, step,
-                              is_kept ? "is not known to be published, and may wait for" : "waits for",
-                              err);
+        return add_relay_wait(
+            events, story, step,
+            is_kept ? "is not known to be published, and may wait for" : "waits for", err);
     step.outcome = OUTCOME_UNKNOWN;
     step.hint = story_text(story, "%s publishes it",
                            story_command(story, config, "replay --id %s", story->id));
@@ -274,7 +299,8 @@ bool tables_tell_outbox(const struct events *events, struct story *story, struct
         return false;
     for (size_t i = 0; i < events->outboxes->count; i++) {
         const struct outbox *outbox = events->outboxes->items[i];
-        bool was_seen = g_hash_table_contains(story->rows, tables_name(story, events->db, outbox->name));
+        bool was_seen =
+            g_hash_table_contains(story->rows, tables_name(story, events->db, outbox->name));
         bool is_source = outbox->rows->id_is_indexed && !g_strcmp0(story->source, outbox->source);
         if ((was_seen || is_source) && !tell_row(events, outbox, is_parked, story, err))
             return false;

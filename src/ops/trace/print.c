@@ -38,7 +38,8 @@ static void print_detail(struct printer *self, struct slice step, const char *na
     g_autoptr(GString) text = g_string_new(NULL);
     print_value(text, value, "\r\n\t");
     g_strstrip(g_strdelimit(text->str, "\r\n\t", ' '));
-    g_autofree char *start = g_utf8_substring(text->str, 0, MIN(g_utf8_strlen(text->str, -1), MOST_LETTERS));
+    g_autofree char *start =
+        g_utf8_substring(text->str, 0, MIN(g_utf8_strlen(text->str, -1), MOST_LETTERS));
     if (*start)
         g_string_append_printf(self->out, "%*s%s: %s%s\n", indent, "", name, start,
                                strlen(start) < strlen(text->str) ? "..." : "");
@@ -56,10 +57,12 @@ static void print_time(struct printer *self, const char *text, bool is_now)
         g_strlcpy(self->day, text, sizeof self->day);
         g_string_append_printf(self->out, "  %s UTC\n", self->day);
     }
-    int64_t time_us = g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time);
+    int64_t time_us =
+        g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time);
     g_autofree char *since =
-        self->last_us ? g_strconcat("+", duration_text(MAX(time_us - self->last_us, 0) / 1000).text, NULL)
-                      : g_strdup("");
+        self->last_us
+            ? g_strconcat("+", duration_text(MAX(time_us - self->last_us, 0) / 1000).text, NULL)
+            : g_strdup("");
     self->last_us = time_us;
     g_string_append_printf(self->out, "  %.12s %9s", text + sizeof self->day, since);
 }
@@ -114,7 +117,8 @@ static void print_steps(struct printer *self, struct slice list)
         int left_out = (int)(end - first) - 2 * RUN_ENDS;
         for (guint i = first; i < end; i++) {
             if (left_out > 1 && i == first + RUN_ENDS) {
-                g_string_append_printf(self->out, "  ... and %d more attempts with that error\n", left_out);
+                g_string_append_printf(self->out, "  ... and %d more attempts with that error\n",
+                                       left_out);
                 i += (guint)left_out;
             }
             print_step(self, steps[i]);
@@ -138,7 +142,8 @@ static void print_event(struct printer *self, struct slice event, bool shows_pay
     print_steps(self, json_get(event, "steps"));
     if (shows_payloads) {
         print_value(g_string_append(self->out, "\n  headers: "), json_get(event, "headers"), "");
-        print_value(g_string_append(self->out, "\n  payload: "), json_get(event, "payload"), "\n\t");
+        print_value(g_string_append(self->out, "\n  payload: "), json_get(event, "payload"),
+                    "\n\t");
         g_string_append_c(self->out, '\n');
     }
 }
@@ -154,7 +159,8 @@ void trace_print(GString *out, const char *json, bool shows_payloads)
         print_event(&self, item.value, shows_payloads);
     }
     const char *before = out->len ? "\n" : "";
-    for (struct json_items item = json_items(json_get(root, "notes")); json_next(&item); before = "") {
+    for (struct json_items item = json_items(json_get(root, "notes")); json_next(&item);
+         before = "") {
         const char *statement = member(&self, item.value, "statement");
         g_string_append_printf(out, "%snote: %s\n", before, member(&self, item.value, "text"));
         if (statement)

@@ -58,9 +58,9 @@ struct reader *reader_open(const struct config *config, bool as_relay, int timeo
     if (!broker)
         return NULL;
     struct reader *reader = g_new(struct reader, 1);
-    *reader = (struct reader){config,
-                              format_get(as_relay ? config->relay.format : config->inbox.format),
-                              timeout_ms, broker, .deserializer = deserializer_new(config)};
+    *reader =
+        (struct reader){config, format_get(as_relay ? config->relay.format : config->inbox.format),
+                        timeout_ms, broker, .deserializer = deserializer_new(config)};
     return reader;
 }
 
@@ -110,9 +110,9 @@ static void list_spans(const struct searching *self)
         const rd_kafka_metadata_topic_t *topic =
             broker_topic(self->reader->committed, query->topics->pdata[i]);
         int count = topic ? topic->partition_cnt : 0;
-        int keyed = key.data && count
-                        ? rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.size, count, NULL, NULL)
-                        : -1;
+        int keyed = key.data && count ? rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.size,
+                                                                         count, NULL, NULL)
+                                      : -1;
         for (int partition = 0; partition < count; partition++) {
             struct span span = {topic->topic, partition, keyed < 0 || keyed == partition};
             if (query->partition >= 0 ? partition != query->partition : query->key && !span.has_key)
@@ -168,7 +168,8 @@ static bool measure_spans(const struct searching *self, struct error *err)
     return true;
 }
 
-/* Says what that pass reads of the span, and whether it leaves out some that no other pass reads. */
+/* Says what that pass reads of the span, and whether it leaves out some that no other pass reads.
+ */
 static bool plan_span(const struct record_query *query, enum pass pass, int64_t most,
                       struct span *span)
 {
@@ -211,7 +212,9 @@ static struct received decode(struct searching *self, struct record record, bool
         self->result->is_cut_short |= unreadable.kind == ERROR_TRANSIENT;
     if (!with_value)
         record.value = value;
-    struct received event = {.key = record.key, .payload = record.value, .headers = record.headers,
+    struct received event = {.key = record.key,
+                             .payload = record.value,
+                             .headers = record.headers,
                              .header_count = record.header_count};
     (void)reader->format->decode(reader->config, &record, &event, &self->arena, &unreadable);
     return event;
@@ -240,8 +243,8 @@ static void take_record(struct searching *self, const rd_kafka_message_t *messag
         return;
     event = decode(self, record, true);
     self->result->found++;
-    self->query->found(self->query->context,
-                       &(struct found_record){&record, message->offset, &event, pass == PASS_UNSTABLE});
+    self->query->found(self->query->context, &(struct found_record){&record, message->offset,
+                                                                    &event, pass == PASS_UNSTABLE});
 }
 
 static bool is_over(const struct searching *self)
@@ -260,8 +263,8 @@ static void close_span(struct searching *self, struct span *span)
     g_clear_pointer(&span->topic, rd_kafka_topic_destroy);
 }
 
-static bool drain(struct searching *self, rd_kafka_t *client, rd_kafka_queue_t *queue, enum pass pass,
-                  struct error *err)
+static bool drain(struct searching *self, rd_kafka_t *client, rd_kafka_queue_t *queue,
+                  enum pass pass, struct error *err)
 {
     for (guint woken = 0; self->open_spans > 0 && !is_over(self);) {
         g_autoptr(rd_kafka_message_t) message = rd_kafka_consume_queue(queue, LULL_MS);
@@ -293,8 +296,8 @@ static bool prepare_unstable(const struct searching *self, struct error *err)
     struct reader *reader = self->reader;
     if (!reader->uncommitted)
         reader->uncommitted = broker_open_uncommitted(reader->config, reader->timeout_ms, err);
-    return reader->uncommitted &&
-           ask_offsets(self, reader->uncommitted, RD_KAFKA_OFFSET_END, offsetof(struct span, end), err);
+    return reader->uncommitted && ask_offsets(self, reader->uncommitted, RD_KAFKA_OFFSET_END,
+                                              offsetof(struct span, end), err);
 }
 
 static bool run_pass(struct searching *self, enum pass pass, struct error *err)
@@ -328,7 +331,8 @@ bool reader_search(struct reader *reader, const struct record_query *query,
 {
     *result = (struct record_result){0};
     g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(struct span));
-    struct searching self = {reader, query, result, spans, .end_ms = clock_ms() + reader->timeout_ms};
+    struct searching self = {reader, query, result, spans,
+                             .end_ms = clock_ms() + reader->timeout_ms};
     list_spans(&self);
     result->partitions = (int)spans->len;
     if (spans->len == 0)

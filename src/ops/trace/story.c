@@ -73,7 +73,8 @@ void story_learn_headers(struct story *story, const struct header *headers, size
     g_autoptr(GString) json = g_string_new(NULL);
     json_open(json, NULL, '{');
     for (size_t i = 0; i < count; i++)
-        json_put_text(json, story_copy(story, headers[i].name), story_copy(story, headers[i].value));
+        json_put_text(json, story_copy(story, headers[i].name),
+                      story_copy(story, headers[i].value));
     json_close(json, '}');
     story_learn(story, &story->headers, slice_of(json->str));
 }

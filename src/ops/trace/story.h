@@ -53,11 +53,11 @@ struct step {
 /* It owns its texts, and those of its steps. */
 struct story {
     const char *id, *source, *type, *key, *topic;
-    int64_t time_us;   /* the earliest that any table has for it, or 0 */
-    GString *tokens;   /* a SQL array: what inboxes are known to call it */
-    GHashTable *rows;  /* the outboxes that were seen to have its row */
+    int64_t time_us;  /* the earliest that any table has for it, or 0 */
+    GString *tokens;  /* a SQL array: what inboxes are known to call it */
+    GHashTable *rows; /* the outboxes that were seen to have its row */
     GArray *steps;
-    GHashTable *told;  /* the tables that have had their say; pipelines can share one */
+    GHashTable *told; /* the tables that have had their say; pipelines can share one */
 
     /* What leads to its record. */
     const struct config *config; /* of a pipeline with that Kafka; NULL where none is known */

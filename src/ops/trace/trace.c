@@ -69,8 +69,9 @@ struct story *tracing_story(struct tracing *self, const char *id, const char *so
     struct story *story = NULL;
     for (guint i = 0; !story && i < self->stories->len; i++) {
         struct story *known = story_at(self, i);
-        if (g_str_equal(known->id, normal) && (g_uuid_string_is_valid(id) || !source ||
-                                               !known->source || g_str_equal(source, known->source)))
+        if (g_str_equal(known->id, normal) &&
+            (g_uuid_string_is_valid(id) || !source || !known->source ||
+             g_str_equal(source, known->source)))
             story = known;
     }
     if (!story)
@@ -82,7 +83,17 @@ struct story *tracing_story(struct tracing *self, const char *id, const char *so
 
 static void take_entry(struct run *run, struct slice entry, int64_t time_us, struct arena *arena)
 {
-    enum { ID, EVENT_ID, SOURCE, SIDE, TABLE, TYPE, KEY, TOPIC, COUNT };
+    enum {
+        ID,
+        EVENT_ID,
+        SOURCE,
+        SIDE,
+        TABLE,
+        TYPE,
+        KEY,
+        TOPIC,
+        COUNT
+    };
     static const char *const names[] = {"id",    "event_id", "source", "side",
                                         "table", "type",     "key",    "topic"};
     struct slice texts[COUNT];
@@ -94,8 +105,9 @@ static void take_entry(struct run *run, struct slice entry, int64_t time_us, str
     const struct outbox *outbox = is_inbox || !texts[TABLE].data
                                       ? NULL
                                       : outboxes_by_name(run->events->outboxes, texts[TABLE].data);
-    struct story *story = tracing_story(&run->tracing, texts[texts[EVENT_ID].size ? EVENT_ID : ID].data,
-                                        outbox ? outbox->source : texts[SOURCE].data, time_us);
+    struct story *story =
+        tracing_story(&run->tracing, texts[texts[EVENT_ID].size ? EVENT_ID : ID].data,
+                      outbox ? outbox->source : texts[SOURCE].data, time_us);
     if (!story)
         return;
     if (is_inbox)
@@ -116,7 +128,8 @@ static bool search_tables(struct run *run, bool is_thorough, GArray *notes, stru
     __attribute__((cleanup(arena_free))) struct arena arena = {0};
     run->tracing.has_more |= PQntuples(rows) > MOST_ENTRIES;
     for (int row = PQntuples(rows) - 1; row >= 0; row--)
-        take_entry(run, db_slice(rows, row, SEARCH_JSON), tables_time(rows, row, SEARCH_AT), &arena);
+        take_entry(run, db_slice(rows, row, SEARCH_JSON), tables_time(rows, row, SEARCH_AT),
+                   &arena);
     return true;
 }
 
@@ -129,7 +142,8 @@ static bool describe(const struct events *events, struct visit *visit, struct er
         visit->lacks_rows |= events->outboxes->items[i]->after_publish == AFTER_DELETE;
     if (!events->inbox || !config->inbox.topics[0])
         return true;
-    /* They are read before the rows, so that a record which they have passed has its row by then. */
+    /* They are read before the rows, so that a record which they have passed has its row by then.
+     */
     visit->offsets = db_query(events->db, err,
                               "SELECT topic, kafka_partition, next_offset FROM walpost.inbox_offset"
                               " WHERE inbox = $1 AND consumer_group = $2",

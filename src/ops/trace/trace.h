@@ -11,7 +11,7 @@ struct trace_query {
     char *const *topics;
     const char *since;
     bool asks_kafka;
-    bool is_thorough; /* it reads whole tables where no index serves */
+    bool is_thorough;   /* it reads whole tables where no index serves */
     bool shows_payload; /* and the headers */
     bool hides_errors;  /* and replies */
     /* For each statement and for each search in Kafka. After four times as long, no more begin. */

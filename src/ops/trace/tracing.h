@@ -40,12 +40,14 @@ static inline struct visit *tracing_visit(const struct tracing *self, guint inde
     return &g_array_index(self->visits, struct visit, index);
 }
 
-/* The story of that event, which is added if it is new. Returns NULL where there are enough newer ones. `source` may be NULL. */
+/* The story of that event, which is added if it is new. Returns NULL where there are enough newer
+ * ones. `source` may be NULL. */
 struct story *tracing_story(struct tracing *self, const char *id, const char *source,
                             int64_t time_us);
 
 /* Adds the stories of events that only Kafka may know. */
 void tracing_search_kafka(struct tracing *self);
-/* Adds its record to a story that the tables have told, and the consumers that have yet to store it.
+/* Adds its record to a story that the tables have told, and the consumers that have yet to store
+ * it.
  */
 void tracing_tell_kafka(struct tracing *self, struct story *story);

@@ -34,7 +34,8 @@ static PGresult *read_handler(const struct waiting *self, struct error *err)
     const struct waiting_entry *entry = self->entry;
     g_autofree char *handler = sql_literal(entry->handler);
     g_autofree char *sql = g_strdup_printf(
-        "SELECT EXISTS (SELECT FROM walpost.inbox_claim WHERE inbox = %1$s AND '%3$s' = ANY (tokens)"
+        "SELECT EXISTS (SELECT FROM walpost.inbox_claim WHERE inbox = %1$s AND '%3$s' = ANY "
+        "(tokens)"
         " AND expires_at > now()) OR EXISTS (SELECT FROM walpost.inbox_task t"
         " JOIN walpost.inbox_lease l USING (receipt) WHERE t.id = '%3$s' AND expires_at > now()),"
         " s.paused_at, CASE WHEN s.held_until > now() THEN s.held_until END,"
@@ -55,11 +56,12 @@ static PGresult *read_first_ahead(const struct waiting *self, struct error *err)
     const struct waiting_entry *entry = self->entry;
     g_autofree char *ahead =
         entry->task
-            ? g_strdup_printf("SELECT a.token, a.attempts, a.sequence FROM walpost.inbox_task own"
-                              " JOIN walpost.inbox_task a ON a.lane = own.lane AND a.state = 'pending'"
-                              " AND (a.sequence < own.sequence OR a.is_head) AND a.id <> own.id"
-                              " WHERE own.id = '%s' AND NOT own.is_head",
-                              entry->task)
+            ? g_strdup_printf(
+                  "SELECT a.token, a.attempts, a.sequence FROM walpost.inbox_task own"
+                  " JOIN walpost.inbox_task a ON a.lane = own.lane AND a.state = 'pending'"
+                  " AND (a.sequence < own.sequence OR a.is_head) AND a.id <> own.id"
+                  " WHERE own.id = '%s' AND NOT own.is_head",
+                  entry->task)
             : g_strdup_printf(
                   "SELECT a.* FROM %1$s own, LATERAL (SELECT idempotent_token, attempts, sequence"
                   " FROM %1$s WHERE " INBOX_IS_PENDING " AND sequence < own.sequence"
@@ -107,10 +109,11 @@ static void tell_retry(struct waiting *self, const PGresult *handler)
     struct story *story = self->story;
     const struct waiting_entry *entry = self->entry;
     const char *most = db_text(handler, 0, MAX_ATTEMPTS);
-    struct step step = {.waits_for = "retry", .until_us = entry->retry_us,
-                        .attempt = entry->attempts + 1};
-    step.hint = story_text(story, "%s makes it due now",
-                           story_command(story, self->events->config, "events retry %s", entry->token));
+    struct step step = {
+        .waits_for = "retry", .until_us = entry->retry_us, .attempt = entry->attempts + 1};
+    step.hint =
+        story_text(story, "%s makes it due now",
+                   story_command(story, self->events->config, "events retry %s", entry->token));
     add_wait(self, step,
              story_text(story, "waits for attempt %s%s%s, which is due %s",
                         number_text(step.attempt).text, most ? " of " : "", most ? most : "",
@@ -122,13 +125,15 @@ static void tell_absence(struct waiting *self, const PGresult *handler)
     const struct config *config = self->events->config;
     struct story *story = self->story;
     if (db_bool(handler, 0, IS_WORKER)) {
-        add_wait(self, (struct step){.waits_for = "worker", .hint = "start the application's workers"},
+        add_wait(self,
+                 (struct step){.waits_for = "worker", .hint = "start the application's workers"},
                  "waits for a worker; none has asked for events lately");
         return;
     }
     struct step step = {.waits_for = "processor"};
     if (!self->entry->handler) {
-        step.hint = story_text(story, "%s shows the handlers", story_command(story, config, "status"));
+        step.hint =
+            story_text(story, "%s shows the handlers", story_command(story, config, "status"));
         add_wait(self, step, "waits for a processor; no handler is known that takes its type");
         return;
     }
