@@ -10,27 +10,12 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-    &init_command,
-    &suggest_command,
-    &run_command,
-    &relay_command,
-    &inbox_command,
-    &status_command,
-    &doctor_command,
-    &verify_command,
-    &console_command,
-    &events_command,
-    &dead_command,
-    &pause_command,
-    &resume_command,
-    &replay_command,
-    &recover_command,
-    &reprocess_command,
-    &render_command,
-    &cleanup_command,
-    &import_debezium_command,
-    &options_command,
-    &drop_command,
+    &init_command,      &suggest_command, &run_command,     &relay_command,
+    &inbox_command,     &status_command,  &doctor_command,  &verify_command,
+    &console_command,   &events_command,  &trace_command,   &dead_command,
+    &pause_command,     &resume_command,  &replay_command,  &recover_command,
+    &reprocess_command, &render_command,  &cleanup_command, &import_debezium_command,
+    &options_command,   &drop_command,
 };
 
 static void print_overview(FILE *to)

@@ -29,5 +29,6 @@ struct command {
 
 extern const struct command init_command, suggest_command, run_command, relay_command,
     inbox_command, replay_command, reprocess_command, render_command, recover_command, dead_command,
-    events_command, pause_command, resume_command, status_command, doctor_command, verify_command,
-    cleanup_command, import_debezium_command, options_command, drop_command, console_command;
+    events_command, trace_command, pause_command, resume_command, status_command, doctor_command,
+    verify_command, cleanup_command, import_debezium_command, options_command, drop_command,
+    console_command;

@@ -56,7 +56,7 @@ void actions_note_end(struct db *db, const char *pipeline, int64_t number, const
 
 bool actions_run(struct request *request, struct error *err)
 {
-    g_autofree char *given = request_filter(request, NULL);
+    g_autofree char *given = request_json(request, NULL);
     g_autofree char *filter = log_redact(given);
     log_action(request, "with", filter);
     bool ok = add_row(request, filter, err) || request->route->is_urgent;

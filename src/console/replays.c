@@ -135,7 +135,7 @@ static struct run *run_new(const struct request *request)
 {
     struct run *run = g_new0(struct run, 1);
     run->config = request->config;
-    run->filter = request_filter(request, "dry_run");
+    run->filter = request_json(request, "dry_run");
     run->total = -1;
     run->pipeline = pipeline_new(request->pipeline);
     run->started_us = g_get_real_time();

@@ -166,7 +166,8 @@ static bool match_path(const struct route *route, char **segments, struct reques
 static bool find_route(struct request *request, const char *method, const char *path,
                        struct error *err)
 {
-    static const struct route *const tables[] = {pipeline_routes, replay_routes, action_routes};
+    static const struct route *const tables[] = {pipeline_routes, replay_routes, action_routes,
+                                                 event_routes, dead_routes};
     g_auto(GStrv) segments = g_strsplit(path, "/", 16);
     const char *other_method = NULL;
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
@@ -256,7 +257,7 @@ bool request_bool(const struct request *request, const char *name, bool *value, 
     return true;
 }
 
-char *request_filter(const struct request *request, const char *left_out)
+char *request_json(const struct request *request, const char *left_out)
 {
     GString *out = g_string_new("{");
     for (GTreeNode *at = g_tree_node_first(request->parameters); at; at = g_tree_node_next(at)) {

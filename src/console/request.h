@@ -13,4 +13,4 @@ MUST_CHECK bool request_read(struct request *request, const char *method, const 
 
 /* A new JSON object of the parameters in a fixed order, apart from the pipeline and `left_out`,
  * which may be NULL. */
-char *request_filter(const struct request *request, const char *left_out);
+char *request_json(const struct request *request, const char *left_out);
