@@ -29,6 +29,10 @@ BEGIN
 END
 $$;
 
+-- `handler` is NULL but for one with fan_out.
+CREATE OR REPLACE FUNCTION walpost.inbox_task_lane(inbox text, relay text, handler text, row_lane bigint)
+RETURNS bigint LANGUAGE sql STABLE AS $$ SELECT hashtextextended(ARRAY[inbox, relay, handler]::text, row_lane) $$;
+
 -- Gives each of those lanes its first pending task as its head, unless a later one is running, and
 -- wakes whoever can take the new heads. The caller holds the inbox's lock.
 CREATE OR REPLACE FUNCTION walpost.inbox_choose_heads(inbox text, lanes bigint[]) RETURNS void
@@ -123,6 +127,82 @@ BEGIN
 END
 $walpost$;
 
+-- Whether a row is pending, and has neither failed nor been given tasks. No index is chosen for this test.
+CREATE OR REPLACE FUNCTION walpost.inbox_is_fresh(is_processed boolean, dead_at timestamptz, retry_at timestamptz)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(NOT is_processed AND dead_at IS NULL AND retry_at IS NULL, false)
+$$;
+
+-- The events of a batch whose receipts are still the batch's own, from the last to the first.
+CREATE OR REPLACE FUNCTION walpost.inbox_batch_rows(public.inbox, tokens uuid[])
+RETURNS TABLE (place integer, token uuid) LANGUAGE sql STABLE AS $walpost$
+    SELECT n, tokens[n] FROM (SELECT pg_catalog.generate_series(pg_catalog.cardinality(tokens), 1, -1)) places(n)
+    WHERE (SELECT walpost.inbox_is_fresh(i.is_processed, i.dead_at, i.retry_at)
+           FROM public.inbox i WHERE i.idempotent_token = tokens[n])
+$walpost$;
+
+-- Gives each of those events of a batch a task and a lease of its own, under the receipt that it has.
+CREATE OR REPLACE FUNCTION walpost.inbox_give_tasks(public.inbox, batch walpost.inbox_batch, places integer[])
+RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $walpost$
+BEGIN
+    WITH routed AS (
+        UPDATE public.inbox i SET retry_at = walpost.inbox_never() FROM pg_catalog.unnest(places) given(place)
+        WHERE i.idempotent_token = batch.tokens[given.place] AND walpost.inbox_is_fresh(i.is_processed, i.dead_at, i.retry_at)
+        RETURNING batch.id || '/' || given.place AS receipt, i.idempotent_token AS token, i.relay_slot, i.type, i.sequence,
+                  walpost.inbox_task_lane('public.inbox', i.relay_slot, NULL, batch.lanes[given.place]) AS lane
+    ), made AS (
+        INSERT INTO walpost.inbox_task (id, inbox, token, handler, relay_slot, type, fan_out, lane, sequence, is_head, receipt)
+        SELECT md5(r.receipt)::uuid, 'public.inbox', r.token, batch.handler, r.relay_slot, coalesce(r.type, ''), false, r.lane,
+               r.sequence, NOT EXISTS (SELECT FROM walpost.inbox_task t WHERE t.lane = r.lane AND t.is_head OFFSET 0), r.receipt
+        FROM routed r RETURNING id, receipt)
+    -- walpost.extend() may have made the lease already.
+    INSERT INTO walpost.inbox_lease
+    SELECT m.receipt, m.id, 'public.inbox', batch.handler, batch.is_alone, batch.length, batch.started_at, batch.expires_at
+    FROM made m ON CONFLICT DO NOTHING;
+END
+$walpost$;
+
+-- Does that for every batch, or only for the events whose lease has run out. Returns the rows that stay in
+-- a batch, as those do that are being acknowledged. The caller holds the inbox's lock.
+CREATE OR REPLACE FUNCTION walpost.inbox_break_batches(public.inbox, only_expired boolean) RETURNS uuid[]
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    start walpost.inbox_position := walpost.inbox_read_position('public.inbox');
+    batch walpost.inbox_batch;
+    locked integer[];
+    kept uuid[];
+    all_kept uuid[] := '{}';
+BEGIN
+    FOR batch IN SELECT * FROM walpost.inbox_batch b WHERE b.id = ANY (start.batches) LOOP
+        locked := ARRAY(
+            SELECT r.place FROM walpost.inbox_batch_rows(NULL::public.inbox, batch.tokens) r
+            WHERE CASE WHEN NOT only_expired OR now() > coalesce(
+                    (SELECT l.expires_at FROM walpost.inbox_lease l WHERE l.receipt = batch.id || '/' || r.place), batch.expires_at)
+                THEN (SELECT true FROM public.inbox i WHERE i.idempotent_token = r.token FOR NO KEY UPDATE SKIP LOCKED) END);
+        PERFORM walpost.inbox_give_tasks($1, batch, locked);
+        -- The others leave it, or a row that is made pending again would get its old receipt back.
+        SELECT pg_catalog.array_agg(CASE WHEN n IN (SELECT r.place FROM walpost.inbox_batch_rows(NULL::public.inbox, batch.tokens) r)
+                                         THEN batch.tokens[n] END ORDER BY n)
+        INTO kept FROM pg_catalog.generate_series(1, pg_catalog.cardinality(batch.tokens)) n;
+        IF pg_catalog.array_remove(kept, NULL) = '{}' THEN
+            DELETE FROM walpost.inbox_batch b WHERE b.id = batch.id;
+        ELSIF kept <> batch.tokens THEN
+            UPDATE walpost.inbox_batch b SET tokens = kept WHERE b.id = batch.id;
+        END IF;
+        all_kept := pg_catalog.array_cat(all_kept, pg_catalog.array_remove(kept, NULL));
+    END LOOP;
+    start.batches := ARRAY(SELECT b.id FROM walpost.inbox_batch b WHERE b.id = ANY (start.batches));
+    -- Whoever makes rows pending again comes here first.
+    IF NOT only_expired THEN
+        start.full_scan_at := '-infinity';
+    END IF;
+    PERFORM walpost.inbox_save_position(start);
+    RETURN all_kept;
+END
+$walpost$;
+
 -- Makes the tasks of the oldest rows that have none, and says whether more rows are waiting. The
 -- caller holds the inbox's lock.
 CREATE OR REPLACE FUNCTION walpost.inbox_route(public.inbox) RETURNS boolean
@@ -131,6 +211,7 @@ SET enable_bitmapscan = off SET enable_mergejoin = off SET jit = off AS $walpost
 #variable_conflict use_variable
 DECLARE
     most constant integer := 1000;
+    leased uuid[] := walpost.inbox_break_batches($1, false);
     waiting uuid[];
     locked uuid[];
     routed uuid[];
@@ -147,13 +228,15 @@ BEGIN
          WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL ORDER BY sequence LIMIT most)
         LIMIT most);
     -- A row that was claimed before the inbox used tasks is finished in the old way.
-    IF waiting = '{}' OR EXISTS (SELECT FROM walpost.inbox_claim c WHERE c.inbox = 'public.inbox' AND NOT c.has_tasks) THEN
+    IF waiting = '{}' OR EXISTS (SELECT FROM walpost.inbox_claims('public.inbox') c WHERE NOT c.has_tasks) THEN
         RETURN false;
     END IF;
 
     -- A row that the application has locked holds back the later ones of its key, and no others.
     locked := ARRAY(SELECT idempotent_token FROM public.inbox
-                    WHERE idempotent_token = ANY (waiting) AND is_processed IS FALSE FOR NO KEY UPDATE SKIP LOCKED);
+                    WHERE idempotent_token = ANY (waiting) AND is_processed IS FALSE
+                        AND idempotent_token NOT IN (SELECT pg_catalog.unnest(leased))
+                    FOR NO KEY UPDATE SKIP LOCKED);
     routed := locked;
     IF pg_catalog.cardinality(locked) < pg_catalog.cardinality(waiting) THEN
         routed := ARRAY(
@@ -177,8 +260,8 @@ BEGIN
                                 walpost.inbox_match('public.inbox', kind.relay_slot, kind.type) m
     ), wanted AS (
         SELECT e.token, r.handler, e.relay_slot, e.type, r.fan_out, e.sequence,
-               hashtextextended(ARRAY['public.inbox', e.relay_slot, CASE WHEN r.fan_out THEN r.handler END]::text,
-                                walpost.inbox_lane(e.topic, CASE WHEN r.is_ordered THEN e.key END, e.sequence)) AS lane,
+               walpost.inbox_task_lane('public.inbox', e.relay_slot, CASE WHEN r.fan_out THEN r.handler END,
+                                       walpost.inbox_lane(e.topic, CASE WHEN r.is_ordered THEN e.key END, e.sequence)) AS lane,
                coalesce(past.attempts, 0) AS attempts, coalesce(past.run_alone, false) AS run_alone,
                past.last_error, past.retry_at, past.throttled_at
         FROM event e
@@ -237,6 +320,7 @@ DECLARE
     tokens uuid[];
     lanes bigint[];
 BEGIN
+    PERFORM walpost.inbox_break_batches($1, false);
     WITH dropped AS (
         DELETE FROM walpost.inbox_task t
         WHERE t.inbox = 'public.inbox' AND t.state = 'pending' AND (t.relay_slot IS NULL OR t.relay_slot = relay)
@@ -257,8 +341,44 @@ BEGIN
 END
 $walpost$;
 
--- Follows up the tasks that have changed, and routes new rows. Says whether more rows are waiting.
-CREATE OR REPLACE FUNCTION walpost.inbox_advance(public.inbox) RETURNS boolean
+-- Whether workers may claim rows that have no tasks.
+CREATE OR REPLACE FUNCTION walpost.inbox_has_only_workers(inbox text) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT bool_and(h.is_worker AND h.is_ordered AND NOT h.fan_out) IS TRUE FROM walpost.inbox_handler h
+            WHERE h.inbox = inbox_has_only_workers.inbox);
+END
+$$;
+
+-- Says whether a processor can leave the next rows to workers as they are, and if so wakes those.
+CREATE OR REPLACE FUNCTION walpost.inbox_offer_rows(public.inbox) RETURNS boolean
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_bitmapscan = off SET jit = off AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    floor bigint := (walpost.inbox_read_position('public.inbox')).row_floor;
+    kind record;
+BEGIN
+    IF NOT walpost.inbox_has_only_workers('public.inbox') THEN
+        RETURN false;
+    END IF;
+    FOR kind IN SELECT DISTINCT * FROM (
+        SELECT relay_slot, coalesce(type, '')::text AS type FROM public.inbox
+        WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence >= floor
+        ORDER BY sequence LIMIT 500) oldest
+    LOOP
+        PERFORM pg_notify('walpost_worker', m.handler) FROM walpost.inbox_match('public.inbox', kind.relay_slot, kind.type) m
+        WHERE m.handler <> '';
+        IF NOT FOUND THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+    RETURN true;
+END
+$walpost$;
+
+-- Follows up the tasks that have changed, and with `routes` routes new rows. Says whether more rows are
+-- waiting.
+CREATE OR REPLACE FUNCTION walpost.inbox_advance(public.inbox, routes boolean DEFAULT true) RETURNS boolean
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $walpost$
 #variable_conflict use_variable
@@ -272,15 +392,17 @@ BEGIN
     IF NOT (SELECT s.uses_tasks FROM walpost.inbox_state s WHERE s.inbox = 'public.inbox') OR NOT (
         EXISTS (SELECT FROM walpost.inbox_finished f WHERE f.inbox = 'public.inbox')
         OR EXISTS (SELECT FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox' AND t.is_changed)
-        OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL)
-        OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at < walpost.inbox_never()))
+        OR routes AND (
+            (SELECT p.batches <> '{}' OR p.full_scan_at > now() FROM walpost.inbox_read_position('public.inbox') p)
+            OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL)
+            OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at < walpost.inbox_never())))
     THEN
         RETURN false;
     END IF;
     PERFORM walpost.inbox_lock('public.inbox');
     -- At REPEATABLE READ this fails if someone else has advanced since the caller's snapshot.
-    UPDATE walpost.inbox_state s SET uses_tasks = true WHERE s.inbox = 'public.inbox' AND s.uses_tasks;
-    IF NOT FOUND THEN
+    PERFORM walpost.inbox_save_position(walpost.inbox_read_position('public.inbox'));
+    IF NOT (SELECT s.uses_tasks FROM walpost.inbox_state s WHERE s.inbox = 'public.inbox') THEN
         RETURN false;
     END IF;
 
@@ -317,7 +439,7 @@ BEGIN
             AND NOT EXISTS (SELECT FROM walpost.inbox_task s WHERE s.inbox = t.inbox AND s.token = t.token
                             AND coalesce(s.is_changed OR s.state = 'pending', false) OFFSET 0);
     END IF;
-    has_more := walpost.inbox_route($1);
+    has_more := CASE WHEN routes THEN walpost.inbox_route($1) ELSE false END;
     PERFORM walpost.inbox_choose_heads('public.inbox', lanes);
     RETURN has_more;
 END
@@ -515,7 +637,7 @@ $$;
 -- processors take turns, so an older state never overwrites a newer one.
 CREATE OR REPLACE FUNCTION walpost.inbox_take_outcomes(public.inbox, relay text, handlers text[])
 RETURNS TABLE (outbox_source text, outbox_id text, outbox_state text, token uuid, handler text,
-               fate text, attempt integer, duration_us bigint, delay_ms bigint)
+               fate text, attempt integer, duration_us bigint, delay_ms bigint, events integer)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $walpost$
 #variable_conflict use_variable
@@ -535,7 +657,7 @@ BEGIN
                 WHEN EXISTS (SELECT FROM walpost.inbox_task t WHERE t.inbox = 'public.inbox'
                              AND t.token = i.idempotent_token AND coalesce(t.state = 'dead', false) OFFSET 0)
                     THEN 'failed' END,
-           o.token, o.handler, o.fate, o.attempt, o.duration_us, o.delay_ms
+           o.token, o.handler, o.fate, o.attempt, o.duration_us, o.delay_ms, o.events
     FROM taken o LEFT JOIN public.inbox i ON o.handler IS NULL AND i.idempotent_token = o.token;
 END
 $walpost$;
@@ -552,7 +674,9 @@ DECLARE
     task_count bigint;
 BEGIN
     PERFORM walpost.inbox_lock('public.inbox');
-    running := ARRAY(SELECT pg_catalog.unnest(c.tokens) FROM walpost.inbox_claim c WHERE c.inbox = 'public.inbox'
+    running := ARRAY(SELECT pg_catalog.unnest(c.tokens) FROM walpost.inbox_claims('public.inbox') c
+                     UNION ALL
+                     SELECT pg_catalog.unnest(walpost.inbox_break_batches($1, false))
                      UNION ALL
                      SELECT l.task FROM walpost.inbox_lease l JOIN walpost.inbox_task t ON t.id = l.task
                      WHERE l.inbox = 'public.inbox' AND l.expires_at > now() AND t.receipt = l.receipt);

@@ -137,84 +137,276 @@ $walpost$;
 
 -- inbox_advance() for a worker, which does without it rather than wait for another that has frozen. The
 -- wait is shorter than deadlock_timeout, so that in a deadlock it is the worker that gives way.
-CREATE OR REPLACE FUNCTION walpost.inbox_try_advance(public.inbox) RETURNS boolean
+CREATE OR REPLACE FUNCTION walpost.inbox_try_advance(public.inbox, routes boolean) RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = '500ms' AS $walpost$
 BEGIN
-    RETURN walpost.inbox_advance($1);
+    RETURN walpost.inbox_advance($1, routes);
 EXCEPTION WHEN lock_not_available OR deadlock_detected OR serialization_failure THEN
     RETURN false;
 END
 $walpost$;
 
--- Locks and returns up to `wanted` tasks that the worker may run now.
-CREATE OR REPLACE FUNCTION walpost.inbox_choose_tasks(public.inbox, worker walpost.inbox_handler, wanted integer)
-RETURNS uuid[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
-SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $walpost$
+-- The same for the events of batches whose lease has run out, which need tasks to be taken over.
+CREATE OR REPLACE FUNCTION walpost.inbox_try_expire(public.inbox) RETURNS void
+LANGUAGE plpgsql SET lock_timeout = '500ms' AS $walpost$
+BEGIN
+    PERFORM walpost.inbox_lock('public.inbox');
+    PERFORM walpost.inbox_break_batches($1, true);
+EXCEPTION WHEN lock_not_available OR deadlock_detected OR serialization_failure THEN
+    RETURN;
+END
+$walpost$;
+
+-- Raises `settled` if it can. Whoever may yet commit a row with a lower number than one that is visible
+-- has held the table's lock since before that number was drawn.
+CREATE OR REPLACE FUNCTION walpost.inbox_watch_writers(public.inbox, INOUT start walpost.inbox_position)
+LANGUAGE plpgsql AS $walpost$
 #variable_conflict use_variable
 DECLARE
-    taken record;
-    tasks uuid[];
-    has_more boolean;
-    takes_retries boolean;
+    highest bigint := (SELECT sequence FROM public.inbox
+                       WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence > start.seen
+                       ORDER BY sequence DESC LIMIT 1);
+    -- PREPARE TRANSACTION changes a transaction's name here.
+    writers text[] := ARRAY(
+        SELECT CASE WHEN l.pid IS NULL THEN 'prepared' ELSE l.virtualtransaction END FROM pg_locks l
+        WHERE l.relation = 'public.inbox'::regclass AND l.mode = 'RowExclusiveLock' AND l.pid IS DISTINCT FROM pg_backend_pid()
+            AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database()));
 BEGIN
-    SELECT * INTO taken FROM walpost.inbox_take_over($1, worker, wanted);
-    tasks := taken.tasks;
+    IF NOT writers && (start.writers || 'prepared'::text) THEN
+        start.settled := start.seen;
+        start.seen := coalesce(highest, start.seen);
+        start.writers := writers;
+    END IF;
+END
+$walpost$;
+
+-- Judges the `reach` oldest fresh rows for a worker. `tokens` are the first `wanted` that it may run now,
+-- and `rest` is the lowest number that is then left. `needs_tasks` says that one of them is not simply a
+-- single worker's, or waits for another handler, whose ack wakes nobody.
+CREATE OR REPLACE FUNCTION walpost.inbox_find_rows(
+    public.inbox, worker walpost.inbox_handler, start walpost.inbox_position, wanted integer, reach integer,
+    OUT tokens uuid[], OUT lanes bigint[], OUT rest bigint, OUT is_crowded boolean, OUT needs_tasks boolean)
+LANGUAGE plpgsql STABLE AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    numbers bigint[];
+BEGIN
+    WITH span AS MATERIALIZED (
+        SELECT idempotent_token AS token, sequence, relay_slot, walpost.inbox_lane(topic, key, sequence) AS lane,
+               coalesce(type, '') LIKE ANY (worker.patterns) AS is_own,
+               coalesce(type, '') LIKE ANY (ARRAY(SELECT unnest(h.patterns) FROM walpost.inbox_handler h
+                                                  WHERE h.inbox = 'public.inbox' AND h.name <> worker.name)) AS is_others,
+               attempts <> 0 OR relay_slot IS NOT NULL AND relay_slot IS DISTINCT FROM worker.relay_slot AS is_unusual
+        FROM public.inbox
+        WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence >= start.row_floor
+        ORDER BY sequence LIMIT reach
+    ), running AS MATERIALIZED (
+        SELECT * FROM (SELECT unnest(b.tokens) AS token, unnest(b.lanes) AS lane, b.handler
+                       FROM walpost.inbox_batch b WHERE b.id = ANY (start.batches)) leased
+        WHERE CASE WHEN lane IN (SELECT s.lane FROM span s) THEN (
+            SELECT walpost.inbox_is_fresh(i.is_processed, i.dead_at, i.retry_at)
+            FROM public.inbox i WHERE i.idempotent_token = leased.token) END
+    ), judged AS (
+        SELECT token, sequence, lane, token IN (SELECT r.token FROM running r) AS is_leased,
+               is_own AND is_first AND front IS NULL AND lane NOT IN (SELECT r.lane FROM running r) AS is_free,
+               is_own = is_others OR is_unusual OR front > sequence OR has_task OR is_own AND (
+                   follows_others OR lane IN (SELECT r.lane FROM running r WHERE r.handler <> worker.name)) AS is_odd
+        FROM (SELECT s.*, row_number() OVER by_lane = 1 AS is_first, first_value(is_others) OVER by_lane AS follows_others,
+                     CASE WHEN any_task THEN (
+                         SELECT t.sequence FROM walpost.inbox_task t
+                         WHERE t.lane = walpost.inbox_task_lane('public.inbox', s.relay_slot, NULL, s.lane) AND t.state = 'pending'
+                         ORDER BY t.sequence LIMIT 1) END AS front,
+                     any_task AND (SELECT true FROM walpost.inbox_task t
+                                   WHERE t.token = s.token AND t.inbox = 'public.inbox' LIMIT 1) AS has_task
+              FROM span s, (SELECT EXISTS (SELECT FROM walpost.inbox_task)) tasks(any_task)
+              WINDOW by_lane AS (PARTITION BY lane ORDER BY sequence ROWS UNBOUNDED PRECEDING)) placed
+        ORDER BY sequence)
+    SELECT array_agg(token) FILTER (WHERE is_free), array_agg(lane) FILTER (WHERE is_free),
+           array_agg(sequence) FILTER (WHERE is_free), count(*) = reach, bool_or(is_odd) IS TRUE,
+           least(min(sequence) FILTER (WHERE NOT (is_free OR is_leased)), CASE WHEN count(*) = reach THEN max(sequence) END)
+    INTO tokens, lanes, numbers, is_crowded, needs_tasks, rest FROM judged;
+    rest := least(rest, numbers[wanted + 1]);
+    tokens := coalesce(tokens[:wanted], '{}');
+    lanes := lanes[:wanted];
+END
+$walpost$;
+
+-- Chooses up to `wanted` rows without tasks, for the caller to insert as the batch of that id. `tokens` is
+-- NULL where the oldest rows need tasks first. Like inbox_try_advance(), it does not wait for long.
+CREATE OR REPLACE FUNCTION walpost.inbox_choose_rows(
+    public.inbox, worker walpost.inbox_handler, wanted integer, batch text, OUT tokens uuid[], OUT lanes bigint[])
+LANGUAGE plpgsql SET lock_timeout = '500ms' AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    start walpost.inbox_position;
+    before walpost.inbox_position;
+    must_route boolean;
+    leased integer;
+    began_at timestamptz;
+    pause interval;
+    chosen record;
+BEGIN
+    PERFORM walpost.inbox_lock('public.inbox');
+    before := walpost.inbox_read_position('public.inbox');
+    start := before;
+    -- Rows may still be claimed or retrying from before the inbox had workers.
+    SELECT coalesce(array_agg(b.id) FILTER (WHERE b.is_open), '{}'), coalesce(sum(b.size) FILTER (WHERE b.is_open), 0),
+           EXISTS (SELECT FROM walpost.inbox_claim c
+                   WHERE c.inbox = 'public.inbox' AND c.number >= before.claim_floor AND NOT c.has_tasks)
+               OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at < walpost.inbox_never())
+               OR EXISTS (SELECT FROM public.inbox
+                          WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence IS NULL)
+               OR NOT walpost.inbox_has_only_workers('public.inbox')
+    INTO start.batches, leased, must_route
+    FROM (SELECT o.id, cardinality(o.tokens) AS size,
+                 (SELECT true FROM walpost.inbox_batch_rows(NULL::public.inbox, o.tokens) LIMIT 1) AS is_open
+          FROM walpost.inbox_batch o WHERE o.id = ANY (before.batches) OFFSET 0) b;
+    IF must_route THEN
+        RETURN;
+    END IF;
+
+    IF start.number % 8 = 7 AND current_setting('transaction_isolation') = 'read committed' THEN
+        start := walpost.inbox_watch_writers($1, start);
+    END IF;
+    -- A scan from the first row gets slow while no vacuum can run, so it may take a fiftieth of the time.
+    began_at := clock_timestamp();
+    IF began_at >= start.full_scan_at THEN
+        start.row_floor := coalesce((
+            SELECT sequence FROM public.inbox
+            WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence < start.row_floor
+                AND idempotent_token NOT IN (SELECT unnest(b.tokens) FROM walpost.inbox_batch b WHERE b.id = ANY (start.batches)
+                                             EXCEPT SELECT NULL)
+            ORDER BY sequence LIMIT 1), start.row_floor);
+        pause := 50 * (clock_timestamp() - began_at);
+    END IF;
+
+    chosen := walpost.inbox_find_rows($1, worker, start, wanted, wanted + wanted / 8 + 4);
+    IF chosen.is_crowded AND cardinality(chosen.tokens) < wanted AND NOT chosen.needs_tasks THEN
+        chosen := walpost.inbox_find_rows($1, worker, start, wanted, leased + 2 * wanted + 200);
+    END IF;
+    -- Rows that cannot run must not hide those behind them, and tasks take them out of the way.
+    IF chosen.needs_tasks OR chosen.is_crowded AND cardinality(chosen.tokens) < wanted THEN
+        RETURN;
+    END IF;
+    tokens := chosen.tokens;
+    lanes := chosen.lanes;
+    start.row_floor := least(chosen.rest, start.settled);
+    -- An idle worker writes nothing.
+    IF tokens = '{}' AND start = before AND coalesce(pause < '100 ms', true) THEN
+        RETURN;
+    END IF;
+    IF start.batches <> before.batches THEN
+        DELETE FROM walpost.inbox_batch b WHERE b.id = ANY (before.batches) AND b.id <> ALL (start.batches);
+    END IF;
+    IF tokens <> '{}' THEN
+        start.batches := start.batches || batch;
+    END IF;
+    IF pause IS NOT NULL THEN
+        start.full_scan_at := clock_timestamp() + least(greatest(pause, '100 ms'), '1 min');
+    END IF;
+    PERFORM walpost.inbox_save_position(start);
+EXCEPTION WHEN lock_not_available OR deadlock_detected OR serialization_failure THEN
+    tokens := '{}';
+END
+$walpost$;
+
+-- Locks and returns up to `wanted` events that the worker may run now: tasks, and the rows of a new batch.
+CREATE OR REPLACE FUNCTION walpost.inbox_choose_events(
+    public.inbox, worker walpost.inbox_handler, wanted integer, batch text,
+    OUT tasks uuid[], OUT tokens uuid[], OUT lanes bigint[])
+LANGUAGE plpgsql AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    batches text[] := (walpost.inbox_read_position('public.inbox')).batches;
+    takes_rows boolean;
+    has_tasks boolean;
+    has_expired boolean;
+    is_last boolean := false;
+    has_more boolean;
+    source text;
+BEGIN
+    tasks := '{}';
+    tokens := '{}';
+    SELECT walpost.inbox_has_only_workers('public.inbox'), EXISTS (SELECT FROM walpost.inbox_task),
+           EXISTS (SELECT FROM walpost.inbox_lease l WHERE l.inbox = 'public.inbox' AND l.handler = worker.name AND l.expires_at < now())
+               OR EXISTS (SELECT FROM walpost.inbox_batch b WHERE b.id = ANY (batches) AND b.expires_at < now())
+    INTO takes_rows, has_tasks, has_expired;
+    IF has_expired THEN
+        IF batches <> '{}' THEN
+            PERFORM walpost.inbox_try_expire($1);
+        END IF;
+        SELECT * INTO tasks, is_last FROM walpost.inbox_take_over($1, worker, wanted);
+    END IF;
     -- The bound keeps a claim short behind a large backlog of other handlers' events.
     FOR round IN 1 .. 10 LOOP
-        EXIT WHEN taken.is_last;
-        has_more := walpost.inbox_try_advance($1);
+        EXIT WHEN is_last;
+        has_tasks := has_tasks OR has_expired OR NOT takes_rows;
+        has_more := CASE WHEN has_tasks THEN walpost.inbox_try_advance($1, NOT takes_rows) ELSE false END;
         -- Retries come first in half of the claims, so neither they nor fresh events can starve the other.
-        takes_retries := random() < 0.5;
-        FOR turn IN 1 .. 2 LOOP
-            IF takes_retries THEN
+        FOREACH source IN ARRAY CASE WHEN NOT has_tasks THEN '{rows}' WHEN random() < 0.5 THEN '{retries, tasks, rows}'
+                                     ELSE '{tasks, rows, retries}'::text[] END LOOP
+            IF source = 'retries' THEN
                 tasks := tasks || ARRAY(
                     SELECT t.id FROM walpost.inbox_task t
                     WHERE t.inbox = 'public.inbox' AND t.handler = worker.name AND t.retry_at <= statement_timestamp()
                         AND t.is_head AND t.receipt IS NULL AND t.id <> ALL (tasks)
                     ORDER BY t.retry_at LIMIT wanted - cardinality(tasks) FOR UPDATE SKIP LOCKED);
-            ELSE
+            ELSIF source = 'tasks' THEN
                 tasks := tasks || ARRAY(
                     SELECT t.id FROM walpost.inbox_task t
                     WHERE t.inbox = 'public.inbox' AND t.handler = worker.name AND t.retry_at IS NULL
                         AND t.is_head AND t.receipt IS NULL AND t.id <> ALL (tasks)
                     ORDER BY t.sequence LIMIT wanted - cardinality(tasks) FOR UPDATE SKIP LOCKED);
+            ELSIF takes_rows AND cardinality(tasks) < wanted THEN
+                SELECT * INTO tokens, lanes FROM walpost.inbox_choose_rows($1, worker, wanted - cardinality(tasks), batch);
+                takes_rows := tokens IS NOT NULL;
+                has_more := tokens IS NULL;
+                tokens := coalesce(tokens, '{}');
+                wanted := wanted - cardinality(tokens);
+                EXIT WHEN has_more;
             END IF;
-            takes_retries := NOT takes_retries;
         END LOOP;
         EXIT WHEN NOT has_more OR cardinality(tasks) = wanted;
     END LOOP;
-    RETURN walpost.inbox_drop_orphans($1, tasks);
+    IF tasks <> '{}' THEN
+        tasks := walpost.inbox_drop_orphans($1, tasks);
+    END IF;
 END
 $walpost$;
 
-CREATE OR REPLACE FUNCTION walpost.inbox_claim_tasks(
+-- The functions above are planned under its settings.
+CREATE OR REPLACE FUNCTION walpost.inbox_claim_events(
     public.inbox, worker walpost.inbox_handler, wanted integer, lease interval)
 RETURNS TABLE (receipt text, id uuid, type text, key text, topic text, source text, payload text,
                headers jsonb, attempt integer)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $walpost$
 #variable_conflict use_variable
 DECLARE
     -- Workers poll, so each may take what a second's wait has saved up.
     slack interval := least(worker.rate_period_ms, 1000) * interval '1 ms';
+    batch text := gen_random_uuid();
+    state record;
     tasks uuid[];
+    tokens uuid[];
+    lanes bigint[];
+    total integer;
 BEGIN
     BEGIN
-        UPDATE walpost.inbox_handler_state s SET claimed_at = now() WHERE (s.inbox, s.handler) IN (
-            SELECT o.inbox, o.handler FROM walpost.inbox_handler_state o
-            WHERE o.inbox = 'public.inbox' AND o.handler = worker.name
-                AND coalesce(o.claimed_at < now() - interval '10 s', true)
-            FOR UPDATE SKIP LOCKED);
-        -- A handler that has workers is not forgotten, even where no processor has it.
-        IF FOUND THEN
+        SELECT s.paused_at, s.claimed_at INTO state FROM walpost.inbox_handler_state s
+        WHERE s.inbox = 'public.inbox' AND s.handler = worker.name;
+        IF coalesce(state.claimed_at < now() - interval '10 s', true) THEN
+            UPDATE walpost.inbox_handler_state s SET claimed_at = now() WHERE (s.inbox, s.handler) IN (
+                SELECT o.inbox, o.handler FROM walpost.inbox_handler_state o
+                WHERE o.inbox = 'public.inbox' AND o.handler = worker.name FOR UPDATE SKIP LOCKED);
+            -- A handler that has workers is not forgotten, even where no processor has it.
             UPDATE walpost.inbox_handler h SET seen_at = now() WHERE (h.inbox, h.config, h.name) IN (
                 SELECT o.inbox, o.config, o.name FROM walpost.inbox_handler o
                 WHERE o.inbox = 'public.inbox' AND o.config = worker.config AND o.name = worker.name
                     AND o.seen_at < now() - interval '30 s'
                 FOR UPDATE SKIP LOCKED);
         END IF;
-        IF EXISTS (SELECT FROM walpost.inbox_handler_state s
-                   WHERE s.inbox = 'public.inbox' AND s.handler = worker.name AND s.paused_at IS NOT NULL) THEN
+        IF state.paused_at IS NOT NULL THEN
             RETURN;
         END IF;
         IF worker.rate_count > 0 THEN
@@ -225,30 +417,43 @@ BEGIN
             END IF;
         END IF;
 
-        tasks := walpost.inbox_choose_tasks($1, worker, wanted);
-        IF tasks = '{}' THEN
-            RETURN;
-        END IF;
-        IF worker.rate_count > 0 THEN
+        SELECT * INTO tasks, tokens, lanes FROM walpost.inbox_choose_events($1, worker, wanted, batch);
+        total := cardinality(tasks) + cardinality(tokens);
+        IF total > 0 AND worker.rate_count > 0 THEN
             PERFORM walpost.inbox_spend_rate('public.inbox', worker.name, worker.rate_count, worker.rate_period_ms,
-                                             slack, cardinality(tasks));
+                                             slack, total);
         END IF;
-        WITH claimed AS (
-            UPDATE walpost.inbox_task t SET receipt = gen_random_uuid(), retry_at = NULL
-            WHERE t.id = ANY (tasks) RETURNING t.receipt, t.id)
-        INSERT INTO walpost.inbox_lease (receipt, task, inbox, handler, is_alone, length, started_at, expires_at)
-        SELECT c.receipt, c.id, 'public.inbox', worker.name, cardinality(tasks) = 1, lease,
-               clock_timestamp(), clock_timestamp() + lease
-        FROM claimed c;
+        IF tasks <> '{}' THEN
+            WITH claimed AS (
+                UPDATE walpost.inbox_task t SET receipt = gen_random_uuid(), retry_at = NULL
+                WHERE t.id = ANY (tasks) RETURNING t.receipt, t.id)
+            INSERT INTO walpost.inbox_lease
+            SELECT c.receipt, c.id, 'public.inbox', worker.name, total = 1, lease, clock_timestamp(), clock_timestamp() + lease
+            FROM claimed c;
+        END IF;
+        IF tokens <> '{}' THEN
+            INSERT INTO walpost.inbox_batch
+            VALUES (batch, 'public.inbox', worker.name, tokens, lanes, total = 1, lease, clock_timestamp(), clock_timestamp() + lease);
+        END IF;
     EXCEPTION WHEN serialization_failure THEN
         -- Above READ COMMITTED, another worker's claim can get in this one's way. The caller asks again.
         RETURN;
     END;
-    RETURN QUERY
-    SELECT t.receipt, t.token, t.type, i.key::text, i.topic::text, i.source::text, coalesce(i.payload::text, ''),
-           coalesce(i.headers::jsonb, '{}'), t.attempts + 1
-    FROM walpost.inbox_task t JOIN public.inbox i ON i.idempotent_token = t.token
-    WHERE t.id = ANY (tasks) ORDER BY t.sequence;
+    IF tasks <> '{}' THEN
+        RETURN QUERY
+        SELECT t.receipt, t.token, t.type, i.key::text, i.topic::text, i.source::text, coalesce(i.payload::text, ''),
+               coalesce(i.headers::jsonb, '{}'), t.attempts + 1
+        FROM walpost.inbox_task t JOIN public.inbox i ON i.idempotent_token = t.token
+        WHERE t.id = ANY (tasks) ORDER BY t.sequence;
+    END IF;
+    IF tokens <> '{}' THEN
+        RETURN QUERY
+        SELECT batch || '/' || given.place, given.token, event.*, 1
+        FROM unnest(tokens) WITH ORDINALITY given(token, place), LATERAL (
+            SELECT coalesce(i.type, '')::text, i.key::text, i.topic::text, i.source::text, coalesce(i.payload::text, ''),
+                   coalesce(i.headers::jsonb, '{}')
+            FROM public.inbox i WHERE i.idempotent_token = given.token OFFSET 0) event;
+    END IF;
 END
 $walpost$;
 
@@ -263,7 +468,7 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = 'max_events must be from 1 to 10000';
     END IF;
     PERFORM walpost.inbox_check_lease(lease), walpost.inbox_limit_idle_time('10 s');
-    RETURN QUERY EXECUTE format('SELECT * FROM walpost.inbox_claim_tasks(NULL::%s, $1, $2, $3)', worker.inbox)
+    RETURN QUERY EXECUTE format('SELECT * FROM walpost.inbox_claim_events(NULL::%s, $1, $2, $3)', worker.inbox)
     USING worker, max_events, lease;
 END
 $$;
@@ -285,15 +490,82 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION walpost.ack_all(receipts text[]) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- An event's place in its batch, or NULL for the receipt of a task.
+CREATE OR REPLACE FUNCTION walpost.inbox_receipt_place(receipt text) RETURNS integer LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN octet_length(receipt) BETWEEN 38 AND 42 AND ltrim(substr(receipt, 38), '0123456789') = ''
+                THEN substr(receipt, 38)::integer END
+$$;
+
+-- Marks those rows of a batch, and returns the receipts of the ones that are no longer the batch's.
+CREATE OR REPLACE FUNCTION walpost.inbox_ack_rows(public.inbox, batch walpost.inbox_batch, places integer[])
+RETURNS text[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_bitmapscan = off SET jit = off AS $walpost$
+#variable_conflict use_variable
 DECLARE
+    moment timestamptz := clock_timestamp();
+    tokens uuid[] := batch.tokens;
+    marked uuid[];
+    of_outbox uuid[];
+BEGIN
+    WITH changed AS (
+        UPDATE public.inbox SET is_processed = true, processed_at = moment, attempts = 1, skipped_at = NULL
+        WHERE idempotent_token = ANY (ARRAY(SELECT tokens[n] FROM unnest(places) n))
+            AND walpost.inbox_is_fresh(is_processed, dead_at, retry_at)
+        RETURNING idempotent_token AS token, is_processed, kafka_offset IS NULL AND source IS NOT NULL AS is_of_outbox)
+    SELECT coalesce(array_agg(token), '{}'), array_agg(token) FILTER (WHERE is_of_outbox) INTO marked, of_outbox
+    FROM changed WHERE is_processed;
+    IF marked <> '{}' THEN
+        INSERT INTO walpost.inbox_outcome (inbox, token, handler, fate, attempt, duration_us, events)
+        VALUES ('public.inbox', marked[1], batch.handler, 'done', 1, 1000000 * extract(epoch FROM moment - batch.started_at),
+                cardinality(marked));
+        -- walpost.extend() may have changed the length.
+        PERFORM walpost.inbox_limit_idle_time(coalesce(max(l.length), batch.length)) FROM walpost.inbox_lease l
+        WHERE l.receipt = batch.id || '/' || places[1];
+    END IF;
+    IF of_outbox IS NOT NULL THEN
+        INSERT INTO walpost.inbox_outcome (inbox, relay_slot, token)
+        SELECT 'public.inbox', i.relay_slot, i.idempotent_token FROM public.inbox i WHERE i.idempotent_token = ANY (of_outbox);
+        PERFORM pg_notify('walpost_inbox', 'public.inbox') FROM public.inbox i
+        WHERE i.idempotent_token = ANY (of_outbox) AND i.relay_slot IS NOT NULL LIMIT 1;
+    END IF;
+    -- With all its rows locked, nobody else will touch the batch. This spares the next claim a look at each.
+    IF cardinality(marked) = cardinality(tokens) AND current_setting('transaction_isolation') = 'read committed' THEN
+        DELETE FROM walpost.inbox_batch b WHERE b.id = batch.id;
+    END IF;
+    IF cardinality(marked) = cardinality(places) THEN
+        RETURN '{}';
+    END IF;
+    RETURN ARRAY(SELECT batch.id || '/' || n FROM unnest(places) n WHERE (tokens[n] IN (SELECT unnest(marked))) IS NOT TRUE);
+END
+$walpost$;
+
+CREATE OR REPLACE FUNCTION walpost.ack_all(receipts text[]) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    part record;
+    batch walpost.inbox_batch;
+    of_tasks text[] := '{}';
     leases walpost.inbox_lease[];
 BEGIN
     IF receipts IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'receipts cannot be NULL';
     END IF;
-    FOR leases IN SELECT array_agg(l::walpost.inbox_lease) FROM unnest(walpost.inbox_lock_receipts(receipts)) l
+    FOR part IN SELECT CASE WHEN place IS NOT NULL THEN substr(receipt, 1, 36) END COLLATE "C" AS id,
+                       array_agg(place) AS places, array_agg(receipt) AS receipts
+                FROM (SELECT receipt, walpost.inbox_receipt_place(receipt) AS place FROM unnest(receipts) receipt OFFSET 0) given
+                GROUP BY 1 ORDER BY 1 LOOP
+        SELECT * INTO batch FROM walpost.inbox_batch b WHERE b.id = part.id;
+        IF FOUND THEN
+            EXECUTE format('SELECT walpost.inbox_ack_rows(NULL::%s, $1, $2)', (walpost.inbox_find_worker(batch.handler)).inbox)
+            INTO part.receipts USING batch, part.places;
+        END IF;
+        of_tasks := of_tasks || part.receipts;
+    END LOOP;
+    IF of_tasks = '{}' THEN
+        RETURN;
+    END IF;
+    FOR leases IN SELECT array_agg(l::walpost.inbox_lease) FROM unnest(walpost.inbox_lock_receipts(of_tasks)) l
                   GROUP BY l.handler LOOP
         EXECUTE format('SELECT walpost.inbox_end_attempts(NULL::%s, $1, $2, NULL, NULL)',
                        (walpost.inbox_find_worker(leases[1].handler)).inbox)
@@ -311,13 +583,21 @@ $$;
 
 CREATE OR REPLACE FUNCTION walpost.fail(
     receipt text, error text, retry_in interval DEFAULT NULL, permanent boolean DEFAULT false)
-RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    leases walpost.inbox_lease[] := walpost.inbox_lock_receipts(ARRAY[receipt]);
-    worker walpost.inbox_handler := walpost.inbox_find_worker(leases[1].handler);
-    attempt integer := (SELECT t.attempts + 1 FROM walpost.inbox_task t WHERE t.id = leases[1].task);
+    batch walpost.inbox_batch := (SELECT b FROM walpost.inbox_batch b WHERE b.id = substr(receipt, 1, 36));
+    leases walpost.inbox_lease[];
+    worker walpost.inbox_handler;
+    attempt integer;
     delay_ms bigint;
 BEGIN
+    IF batch.id IS NOT NULL THEN
+        EXECUTE format('SELECT walpost.inbox_give_tasks(NULL::%s, $1, $2)', (walpost.inbox_find_worker(batch.handler)).inbox)
+        USING batch, ARRAY[walpost.inbox_receipt_place(receipt)];
+    END IF;
+    leases := walpost.inbox_lock_receipts(ARRAY[receipt]);
+    worker := walpost.inbox_find_worker(leases[1].handler);
+    attempt := (SELECT t.attempts + 1 FROM walpost.inbox_task t WHERE t.id = leases[1].task);
     IF retry_in < '0' OR retry_in > '365 days' THEN
         RAISE invalid_parameter_value USING MESSAGE = 'retry_in must be from 0 to 365 days';
     END IF;
@@ -337,11 +617,24 @@ CREATE OR REPLACE FUNCTION walpost.extend(receipt text, lease interval) RETURNS 
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 #variable_conflict use_variable
 DECLARE
+    batch walpost.inbox_batch := (SELECT b FROM walpost.inbox_batch b WHERE b.id = substr(receipt, 1, 36));
+    is_in_batch boolean := false;
     handler text;
 BEGIN
     PERFORM walpost.inbox_check_lease(lease);
+    -- The event gets a lease of its own but no task, which would change its row under the application.
+    IF batch.id IS NOT NULL THEN
+        INSERT INTO walpost.inbox_lease
+        VALUES (receipt, md5(receipt)::uuid, batch.inbox, batch.handler, batch.is_alone, lease, batch.started_at,
+                clock_timestamp() + lease)
+        ON CONFLICT DO NOTHING;
+        EXECUTE format('SELECT EXISTS (SELECT FROM walpost.inbox_batch_rows(NULL::%s, $1))',
+                       (walpost.inbox_find_worker(batch.handler)).inbox)
+        INTO is_in_batch USING ARRAY[batch.tokens[walpost.inbox_receipt_place(receipt)]];
+    END IF;
     UPDATE walpost.inbox_lease l SET expires_at = clock_timestamp() + lease, length = lease
-    WHERE l.receipt = receipt AND EXISTS (SELECT FROM walpost.inbox_task t WHERE t.id = l.task AND t.receipt = receipt)
+    WHERE l.receipt = receipt
+        AND (is_in_batch OR EXISTS (SELECT FROM walpost.inbox_task t WHERE t.id = l.task AND t.receipt = receipt))
     RETURNING l.handler INTO handler;
     IF NOT FOUND THEN
         PERFORM walpost.inbox_refuse_receipt();
@@ -349,6 +642,16 @@ BEGIN
     PERFORM walpost.inbox_find_worker(handler), walpost.inbox_limit_idle_time(lease);
 END
 $$;
+
+-- How many events a handler's workers have now.
+CREATE OR REPLACE FUNCTION walpost.inbox_count_leased(public.inbox, handler text) RETURNS bigint
+LANGUAGE sql STABLE AS $walpost$
+    SELECT (SELECT count(*) FROM walpost.inbox_lease l JOIN walpost.inbox_task t ON t.id = l.task
+            WHERE l.inbox = 'public.inbox' AND l.handler = $2 AND l.expires_at > now() AND t.receipt = l.receipt)
+        + (SELECT count(*) FROM walpost.inbox_batch b, walpost.inbox_batch_rows(NULL::public.inbox, b.tokens) r
+           WHERE b.inbox = 'public.inbox' AND b.handler = $2 AND now() < coalesce(
+               (SELECT l.expires_at FROM walpost.inbox_lease l WHERE l.receipt = b.id || '/' || r.place), b.expires_at))
+$walpost$;
 
 -- The functions that version 0.1.0 did not have are closed to PUBLIC. A role that could process an
 -- inbox before gets what it needs to go on, whichever version it runs.
@@ -371,7 +674,7 @@ BEGIN
     END LOOP;
     EXECUTE 'GRANT SELECT, INSERT, UPDATE, DELETE ON walpost.inbox_state, walpost.inbox_handler,
              walpost.inbox_handler_state, walpost.inbox_task, walpost.inbox_lease, walpost.inbox_outcome,
-             walpost.inbox_attempt, walpost.inbox_finished TO ' || processors;
+             walpost.inbox_attempt, walpost.inbox_finished, walpost.inbox_position, walpost.inbox_batch TO ' || processors;
 END
 $$;
 

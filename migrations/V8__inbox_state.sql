@@ -29,6 +29,27 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_state (
 ) WITH (fillfactor = 20);
 INSERT INTO walpost.inbox_state (inbox) VALUES ('public.inbox') ON CONFLICT DO NOTHING;
 
+-- Where searches start, so that they do not wade through what has ended and no vacuum has removed. It
+-- changes only under the inbox's lock, and by a new row: an open transaction keeps every version of
+-- a row that is updated, and each reader would pass them all.
+CREATE TABLE IF NOT EXISTS walpost.inbox_position (
+    inbox        text,
+    number       bigint,
+    claim_floor  bigint NOT NULL DEFAULT 0,    -- no row of inbox_claim has a lower number
+    batches      text[] NOT NULL DEFAULT '{}', -- the rows of inbox_batch
+    -- Each fresh row with a lower sequence is in one of those, unless it was made pending again.
+    row_floor    bigint NOT NULL DEFAULT -9e18,
+    full_scan_at timestamptz NOT NULL DEFAULT '-infinity', -- when to look for such a row
+    -- Rows do not commit in the order of their numbers. All up to `settled` have, and all up to
+    -- `seen` will have when the transactions in `writers` have ended.
+    settled      bigint NOT NULL DEFAULT -9e18,
+    seen         bigint NOT NULL DEFAULT -9e18,
+    writers      text[] NOT NULL DEFAULT '{}',
+    PRIMARY KEY (inbox, number)
+);
+INSERT INTO walpost.inbox_position (inbox, number) SELECT 'public.inbox', 0
+WHERE NOT EXISTS (SELECT FROM walpost.inbox_position WHERE inbox = 'public.inbox');
+
 -- The handlers of every process that is running or was seen lately.
 CREATE TABLE IF NOT EXISTS walpost.inbox_handler (
     inbox              text,
@@ -60,6 +81,8 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_handler_state (
     held_until    timestamptz, -- by the receiver's Retry-After
     next_start_at timestamptz, -- by rate_limit
     claimed_at    timestamptz, -- when a worker last asked for events, to within 10 s
+    done          bigint NOT NULL DEFAULT 0, -- attempts so far, as the processors have counted them
+    failed        bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (inbox, handler)
 ) WITH (fillfactor = 20);
 
@@ -110,6 +133,20 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_lease (
     expires_at timestamptz NOT NULL
 );
 
+-- One lease for the rows without tasks that a worker has claimed together. The receipt of tokens[n] is
+-- the id, a slash and n. It is good for as long as that row is fresh.
+CREATE TABLE IF NOT EXISTS walpost.inbox_batch (
+    id         text COLLATE "C" PRIMARY KEY,
+    inbox      text NOT NULL,
+    handler    text NOT NULL,
+    tokens     uuid[] NOT NULL,
+    lanes      bigint[] NOT NULL,
+    is_alone   boolean NOT NULL,
+    length     interval NOT NULL,
+    started_at timestamptz NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+
 -- The roles that may work for a handler. walpost's own role may not write here.
 CREATE TABLE IF NOT EXISTS walpost.inbox_worker (
     role    text,
@@ -129,6 +166,7 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_outcome (
     attempt     integer,
     duration_us bigint,
     delay_ms    bigint,
+    events      integer NOT NULL DEFAULT 1, -- those that one ack has ended; `token` is one of them
     noted_at    timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (inbox, number)
 );
@@ -163,8 +201,12 @@ BEGIN
     CREATE INDEX inbox_lease_expiry ON walpost.inbox_lease (inbox, handler, expires_at);
     CREATE INDEX inbox_attempt_age ON walpost.inbox_attempt (inbox, failed_at);
     ALTER TABLE walpost.inbox_finished ALTER lanes SET STORAGE EXTERNAL, ALTER tokens SET STORAGE EXTERNAL;
-    -- Its tokens are then the ids of tasks.
-    ALTER TABLE walpost.inbox_claim ADD COLUMN IF NOT EXISTS has_tasks boolean NOT NULL DEFAULT false;
+    ALTER TABLE walpost.inbox_batch ALTER lanes SET STORAGE EXTERNAL, ALTER tokens SET STORAGE EXTERNAL;
+    ALTER TABLE walpost.inbox_claim
+        -- Its tokens are then the ids of tasks.
+        ADD COLUMN IF NOT EXISTS has_tasks boolean NOT NULL DEFAULT false,
+        ADD COLUMN IF NOT EXISTS number bigint NOT NULL DEFAULT nextval('walpost.inbox_sequence');
+    CREATE INDEX inbox_claim_number ON walpost.inbox_claim (inbox, number);
 END
 $$;
 
@@ -180,11 +222,33 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION walpost.inbox_read_position(inbox text) RETURNS walpost.inbox_position
+LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off AS $$
+DECLARE
+    newest walpost.inbox_position;
+BEGIN
+    SELECT * INTO STRICT newest FROM walpost.inbox_position p WHERE p.inbox = inbox_read_position.inbox
+    ORDER BY p.number DESC LIMIT 1;
+    RETURN newest;
+END
+$$;
+
+-- Above READ COMMITTED this fails if someone else has saved one since the caller's snapshot.
+CREATE OR REPLACE FUNCTION walpost.inbox_save_position(changed walpost.inbox_position) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    DELETE FROM walpost.inbox_position p WHERE p.inbox = changed.inbox AND p.number = changed.number;
+    changed.number := changed.number + 1;
+    INSERT INTO walpost.inbox_position VALUES (changed.*);
+END
+$$;
+
 -- Makes every processor read the handlers and their states again.
 CREATE OR REPLACE FUNCTION walpost.inbox_announce(inbox text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM walpost.inbox_lock(inbox);
     UPDATE walpost.inbox_state s SET version = version + 1 WHERE s.inbox = inbox_announce.inbox;
+    PERFORM walpost.inbox_save_position(walpost.inbox_read_position(inbox));
     PERFORM pg_notify('walpost_inbox', '');
 END
 $$;

@@ -17,12 +17,22 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
     SELECT cardinality(list) = 0 OR walpost.inbox_signed_type(relay_slot, type) <> ALL (list)
 $$;
 
-CREATE OR REPLACE FUNCTION walpost.inbox_claimed_lanes(inbox text) RETURNS bigint[]
-LANGUAGE plpgsql STABLE SET enable_sort = off SET jit = off AS $$
+-- The claims that stand. It goes by an index, which sheds ended claims by itself. The table keeps them
+-- until a vacuum.
+CREATE OR REPLACE FUNCTION walpost.inbox_claims(inbox text) RETURNS SETOF walpost.inbox_claim
+LANGUAGE plpgsql STABLE ROWS 10 SET enable_sort = off SET jit = off AS $$
+DECLARE
+    floor bigint := (walpost.inbox_read_position(inbox)).claim_floor;
 BEGIN
-    -- This goes by the primary key, which sheds ended claims by itself. The table keeps them until a vacuum.
-    RETURN ARRAY(SELECT pg_catalog.unnest(c.lanes) FROM walpost.inbox_claim c
-                 WHERE c.inbox = inbox_claimed_lanes.inbox ORDER BY c.id);
+    RETURN QUERY SELECT * FROM walpost.inbox_claim c WHERE c.inbox = inbox_claims.inbox AND c.number >= floor
+                 ORDER BY c.number;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION walpost.inbox_claimed_lanes(inbox text) RETURNS bigint[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT pg_catalog.unnest(c.lanes) FROM walpost.inbox_claims(inbox) c);
 END
 $$;
 
@@ -61,8 +71,7 @@ DECLARE
     busy bigint[] := walpost.inbox_claimed_lanes('public.inbox');
     -- A token takes 16 bytes, and the size of an array is known without reading it.
     reach integer := 2 * wanted + 200 + 2 * (
-        SELECT coalesce(sum(size), 0) / 16 FROM (SELECT pg_column_size(c.tokens) FROM walpost.inbox_claim c
-                                                 WHERE c.inbox = 'public.inbox' ORDER BY c.id) claim(size));
+        SELECT coalesce(sum(pg_column_size(c.tokens)), 0) / 16 FROM walpost.inbox_claims('public.inbox') c);
 BEGIN
     claimed := cardinality(busy);
     WITH span AS MATERIALIZED (
@@ -172,6 +181,49 @@ BEGIN
 END
 $walpost$;
 
+-- Claims the lanes of keys whose events the consumer is about to store and handle at once. `held` lists
+-- the places, from 0, of those that it may not, and `is_behind` says that most wait only for a processor.
+-- It claims nothing, and `held` is NULL, where rows must be stored as pending: for tasks, or for the
+-- table's triggers, rules or policies, which expect to see that.
+CREATE OR REPLACE FUNCTION walpost.inbox_claim_keys(
+    public.inbox, claim uuid, lease_ms bigint, topics text[], keys text[],
+    OUT held text, OUT is_behind boolean, OUT paused text)
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    busy bigint[];
+    free bigint[];
+BEGIN
+    PERFORM walpost.inbox_lock('public.inbox');
+    SELECT (SELECT coalesce(string_agg(h.handler, chr(10)), '') FROM walpost.inbox_handler_state h
+            WHERE h.inbox = s.inbox AND h.paused_at IS NOT NULL)
+    INTO paused FROM walpost.inbox_state s, pg_class c
+    WHERE s.inbox = 'public.inbox' AND NOT s.uses_tasks
+        AND c.oid = 'public.inbox'::regclass AND c.relkind = 'r' AND NOT c.relhasrules AND NOT c.relrowsecurity
+        AND NOT EXISTS (SELECT FROM pg_trigger t WHERE t.tgrelid = c.oid AND NOT t.tgisinternal);
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    busy := walpost.inbox_claimed_lanes('public.inbox');
+    SELECT coalesce(string_agg((place - 1)::text, ',') FILTER (WHERE is_fresh IS NOT NULL), ''),
+           coalesce(array_agg(lane) FILTER (WHERE is_fresh IS NULL), '{}'),
+           2 * count(*) FILTER (WHERE is_fresh) > count(*)
+    INTO held, free, is_behind
+    FROM (SELECT place, lane, CASE WHEN lane IN (SELECT unnest(busy)) THEN true ELSE (
+                     SELECT i.retry_at IS NULL FROM public.inbox i
+                     WHERE NOT i.is_processed AND i.dead_at IS NULL AND walpost.inbox_lane(i.topic, i.key, i.sequence) = lane
+                     ORDER BY i.sequence LIMIT 1) END AS is_fresh
+          FROM (SELECT place, walpost.inbox_lane(topic, key, NULL) AS lane
+                FROM unnest(topics, keys) WITH ORDINALITY given(topic, key, place) OFFSET 0) hashed
+          OFFSET 0) probed;
+    INSERT INTO walpost.inbox_claim (id, inbox, tokens, lanes, expires_at)
+    VALUES (claim, 'public.inbox', '{}', free, clock_timestamp() + lease_ms * interval '1 ms');
+    -- A crash that loses this claim also loses all that was done under it.
+    PERFORM set_config('synchronous_commit', 'off', true);
+END
+$walpost$;
+
 -- The events of remote handlers, up to the one whose size passes `bytes`. ids[n] is a task of
 -- tokens[n], or that token again.
 CREATE OR REPLACE FUNCTION walpost.inbox_read_events(public.inbox, ids uuid[], tokens uuid[], bytes bigint)
@@ -202,22 +254,30 @@ BEGIN
 END
 $walpost$;
 
--- Calls functions[routes[n]] on the row of tokens[n], in order, until all have run or the budget is
--- spent. `ran` counts them. An error is that of number ran + 1, and has undone all of them: one
--- savepoint for each row would overflow the server's cache of subtransactions.
+-- Makes calls in order, until all have run or the budget is spent. Call n is of functions[routes[n]] on
+-- the row of tokens[firsts[n]], or of batch_functions[routes[n]] on the rows from there to lasts[n].
+-- `ran` counts the calls. An error is that of number ran + 1, and has undone all of them: one savepoint
+-- for each would overflow the server's cache of subtransactions. With `are_marked` the caller has stored
+-- the rows as processed, which the handlers are not shown.
 --
--- After each event it does what the end of a transaction would: it fires the deferred triggers, and
+-- After each call it does what the end of a transaction would: it fires the deferred triggers, and
 -- resets the role and all settings. Temporary tables cannot be reset that way, so it then stops, and
 -- says `must_commit`.
 CREATE OR REPLACE FUNCTION walpost.inbox_run_handlers(
-    inbox text, tokens uuid[], routes bigint[], functions text[], budget_ms integer, is_alone boolean,
+    inbox text, tokens uuid[], routes bigint[], firsts bigint[], lasts bigint[], functions text[],
+    batch_functions text[], budget_ms integer, is_alone boolean, are_marked boolean,
     OUT ran integer, OUT error_code text, OUT error_text text, OUT must_commit boolean)
 LANGUAGE plpgsql AS $$
 DECLARE
     calls refcursor;
     branches text := '';
+    batch_branches text := '';
+    event text := CASE WHEN are_marked THEN
+        'pg_catalog.jsonb_populate_record(i.*, ''{"is_processed": false, "attempts": 0, "processed_at": null}'')'
+        ELSE 'coalesce(i.*)' END;
+    work text;
     deadline timestamptz;
-    total integer := pg_catalog.cardinality(tokens);
+    total integer := pg_catalog.cardinality(routes);
     own_user name := current_user;
     lock_wait text := current_setting('lock_timeout');
     -- A pooler has set the first two for this client, and walpost the others for its transaction.
@@ -240,15 +300,29 @@ BEGIN
               WHERE contype = 't' AND condeferred AND has_schema_privilege(connamespace, 'USAGE')) found(names);
     END IF;
     FOR route IN 1 .. pg_catalog.cardinality(functions) LOOP
-        CONTINUE WHEN functions[route] IS NULL;
-        branches := pg_catalog.format('%s WHEN event.route = %s THEN %s(i.*) IS NULL', branches, route,
-                                      functions[route]);
+        IF functions[route] IS NOT NULL THEN
+            branches := pg_catalog.format('%s WHEN call.route = %s THEN %s(%s) IS NULL', branches, route,
+                                          functions[route], event);
+        ELSIF batch_functions[route] IS NOT NULL THEN
+            batch_branches := pg_catalog.format('%s WHEN call.route = %s THEN %s(events) IS NULL', batch_branches,
+                                                route, batch_functions[route]);
+        END IF;
     END LOOP;
-    OPEN calls NO SCROLL FOR EXECUTE pg_catalog.format($query$
-        SELECT (SELECT CASE WHEN i.is_processed THEN false %s END
-                FROM %s i WHERE i.idempotent_token = event.token)
-        FROM unnest($1, $2) event(token, route)
-        $query$, branches, inbox) USING tokens, routes;
+    work := pg_catalog.format($query$
+        (SELECT CASE WHEN i.is_processed <> $5 THEN false %s END FROM %s i WHERE i.idempotent_token = $1[call.first])
+        $query$, branches, inbox);
+    IF batch_branches <> '' THEN
+        work := pg_catalog.format($query$
+            CASE WHEN call.last IS NULL THEN %s ELSE (
+                SELECT CASE WHEN pg_catalog.cardinality(events) = 0 THEN false %s END FROM (SELECT ARRAY(
+                    SELECT found.event FROM pg_catalog.unnest($1[call.first:call.last]) given(token), LATERAL (
+                        SELECT %s FROM %s i
+                        WHERE i.idempotent_token = given.token AND (i.is_processed <> $5) IS NOT TRUE OFFSET 0) found(event))
+                    OFFSET 0) batch(events)) END
+            $query$, work, batch_branches, event, inbox);
+    END IF;
+    OPEN calls NO SCROLL FOR EXECUTE 'SELECT ' || work || ' FROM unnest($2, $3, $4) call(route, first, last)'
+    USING tokens, routes, firsts, lasts, are_marked;
     deadline := clock_timestamp() + budget_ms * interval '1 ms';
     LOOP
         MOVE calls;
@@ -284,6 +358,16 @@ EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
     error_text := SQLERRM;
 END
 $$;
+
+-- Makes rows pending that the consumer has stored as processed, and whose handlers then did not succeed.
+CREATE OR REPLACE FUNCTION walpost.inbox_unmark_rows(public.inbox, tokens uuid[]) RETURNS void
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $walpost$
+#variable_conflict use_variable
+BEGIN
+    UPDATE public.inbox SET is_processed = false, processed_at = NULL, attempts = 0 WHERE idempotent_token = ANY (tokens);
+    PERFORM pg_notify('walpost_inbox', 'public.inbox');
+END
+$walpost$;
 
 -- A handler may delete its row. But one that stays pending would be handled again without end.
 CREATE OR REPLACE FUNCTION walpost.inbox_check_marked(public.inbox, tokens uuid[]) RETURNS void
@@ -391,6 +475,7 @@ DECLARE
     claim record;
     charged record;
     ready bigint;
+    place walpost.inbox_position;
 BEGIN
     UPDATE walpost.inbox_claim SET expires_at = clock_timestamp() + lease_ms * interval '1 ms'
     WHERE id = ANY (ARRAY(SELECT id FROM walpost.inbox_claim WHERE id = ANY (held)
@@ -403,8 +488,9 @@ BEGIN
     GET DIAGNOSTICS ready = ROW_COUNT;
 
     FOR claim IN SELECT id, tokens, has_tasks, pg_catalog.cardinality(tokens) = 1 AS is_alone
-                 FROM walpost.inbox_claim c
-                 WHERE c.inbox = 'public.inbox' AND (expires_at < now() OR id = ANY (lost))
+                 FROM walpost.inbox_claim
+                 WHERE id = ANY (ARRAY(SELECT c.id FROM walpost.inbox_claims('public.inbox') c))
+                     AND (expires_at < now() OR id = ANY (lost))
                  FOR UPDATE SKIP LOCKED
     LOOP
         DELETE FROM walpost.inbox_claim WHERE id = claim.id;
@@ -432,8 +518,19 @@ BEGIN
             PERFORM walpost.inbox_note_attempt('public.inbox', charged.token, charged.handler,
                                                charged.attempts, NULL, why, NULL);
         END IF;
-        ready := ready + pg_catalog.cardinality(claim.tokens);
+        -- A consumer's claim has only lanes.
+        ready := ready + greatest(pg_catalog.cardinality(claim.tokens), 1);
     END LOOP;
+
+    -- Claims are made under the inbox's lock, so while this has it, none with a lower number is to come.
+    IF pg_try_advisory_xact_lock(hashtext('walpost.inbox'), hashtext('public.inbox')) THEN
+        place := walpost.inbox_read_position('public.inbox');
+        IF pg_sequence_last_value('walpost.inbox_sequence') - place.claim_floor NOT BETWEEN 0 AND 100 THEN
+            SELECT coalesce(min(c.number), nextval('walpost.inbox_sequence')) INTO place.claim_floor
+            FROM walpost.inbox_claims('public.inbox') c;
+            PERFORM walpost.inbox_save_position(place);
+        END IF;
+    END IF;
     RETURN ready;
 END
 $walpost$;

@@ -72,6 +72,11 @@ void metric_add(struct metric *counter, int64_t amount)
     counter->total += amount;
 }
 
+int64_t metric_count(const struct metric *counter)
+{
+    return counter->total;
+}
+
 void metric_set(struct metric *gauge, double value)
 {
     gauge->level = value;

@@ -20,6 +20,7 @@ struct metric *metric_get(enum metric_type type, const char *name, const char *h
                           ...) G_GNUC_NULL_TERMINATED;
 
 void metric_add(struct metric *counter, int64_t amount);
+int64_t metric_count(const struct metric *counter);
 void metric_set(struct metric *gauge, double value);
 /* Records that `count` things each took `duration_us`. */
 void metric_observe(struct metric *histogram, int64_t duration_us, int64_t count);

@@ -41,7 +41,7 @@ static const struct option options[] = {
      "smtp.",
      .most = 10000},
     {"function", OPTION_TEXT, FIELD(function), "",
-     "sql: the function, named as in SQL. Its one argument is the inbox row."},
+     "sql: the function, named as in SQL. Its one argument is the inbox row, or an array of them."},
     {"url", OPTION_TEXT, FIELD(url), "",
      "http: an `http://` or `https://` URL, whose path and query may hold fields. smtp: the "
      "server, as `smtp://HOST:PORT` or `smtps://HOST:PORT`.",

@@ -139,4 +139,5 @@ def fail(connection, event, error="no", retry_in=None, permanent=False):
 
 
 def let_leases_run_out(db):
-    db.sql("UPDATE walpost.inbox_lease SET expires_at = now() - interval '1 s'")
+    for table in ("inbox_lease", "inbox_batch"):
+        db.sql(f"UPDATE walpost.{table} SET expires_at = now() - interval '1 s'")

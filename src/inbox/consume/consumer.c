@@ -21,6 +21,7 @@ struct consumer {
     const struct config *config;
     bool until_idle;
     int64_t *rejected;
+    struct direct *direct;
 };
 
 /* One session's membership of the group. */
@@ -278,7 +279,8 @@ static bool join(struct member *member, struct error *err)
     rd_kafka_queue_io_event_enable(member->queue, member->queue_fd, &(eventfd_t){1},
                                    sizeof(eventfd_t));
     member->offsets = offsets_new(member->db, member->inbox, member->client);
-    member->intake = intake_new(member->db, member->inbox, member->offsets);
+    member->intake =
+        intake_new(member->db, member->inbox, member->offsets, member->consumer->direct);
     member->warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return true;
 }
@@ -330,6 +332,9 @@ static bool session(void *context, struct health *health, struct error *err)
 bool consumer_serve(const struct config *config, struct consumer_options *options,
                     struct error *err)
 {
-    struct consumer consumer = {config, options->until_idle, &options->rejected};
-    return supervise("consumer", session, &consumer, err);
+    GUARD(direct_free) struct direct *direct = options->runs_handlers ? direct_new(config) : NULL;
+    struct consumer consumer = {config, options->until_idle, &options->rejected, direct};
+    bool ok = supervise("consumer", session, &consumer, err);
+    options->rejected += direct ? direct_died(direct) : 0;
+    return ok;
 }

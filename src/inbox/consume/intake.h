@@ -1,12 +1,14 @@
 /* Gathers consumed records into batches, and stores each batch with its offsets. */
 #pragma once
 
+#include "inbox/consume/direct.h"
 #include "inbox/consume/offsets.h"
 
 struct intake;
 
-/* Borrows all three. */
-struct intake *intake_new(struct db *db, const struct inbox *inbox, struct offsets *offsets);
+/* Borrows all four. `direct` may be NULL. */
+struct intake *intake_new(struct db *db, const struct inbox *inbox, struct offsets *offsets,
+                          struct direct *direct);
 /* Forgets what was not stored. Call it before the client is destroyed. */
 void intake_free(struct intake *intake);
 

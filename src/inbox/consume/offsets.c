@@ -73,7 +73,7 @@ void offsets_advance(struct offsets *offsets, const rd_kafka_message_t *message)
                message->offset + 1);
 }
 
-static bool write_offsets(const struct offsets *offsets,
+static bool write_offsets(const struct offsets *offsets, struct db *db,
                           const rd_kafka_topic_partition_list_t *list, struct error *err)
 {
     g_autoptr(GString) topics = g_string_new("{}");
@@ -84,7 +84,7 @@ static bool write_offsets(const struct offsets *offsets,
         sql_array_add(partitions, slice_of(number_text(list->elems[i].partition).text));
         sql_array_add(numbers, slice_of(number_text(list->elems[i].offset).text));
     }
-    return db_exec(offsets->db, err,
+    return db_exec(db, err,
                    "INSERT INTO walpost.inbox_offset"
                    " SELECT $1, $2, * FROM unnest($3::text[], $4::integer[], $5::bigint[])"
                    " ON CONFLICT (inbox, consumer_group, topic, kafka_partition)"
@@ -93,9 +93,9 @@ static bool write_offsets(const struct offsets *offsets,
                    partitions->str, numbers->str);
 }
 
-bool offsets_save(struct offsets *offsets, struct error *err)
+bool offsets_save(struct offsets *offsets, struct db *db, struct error *err)
 {
-    return write_offsets(offsets, offsets->in_batch, err);
+    return write_offsets(offsets, db, offsets->in_batch, err);
 }
 
 void offsets_saved(struct offsets *offsets)
@@ -145,7 +145,7 @@ static bool save_first_offsets(struct offsets *offsets, rd_kafka_topic_partition
         if (firsts->elems[i].err || firsts->elems[i].offset < 0)
             rd_kafka_topic_partition_list_del_by_idx(firsts, i);
     }
-    if (!write_offsets(offsets, firsts, err))
+    if (!write_offsets(offsets, offsets->db, firsts, err))
         return false;
     move_offsets(firsts, offsets->saved);
     return true;

@@ -24,7 +24,7 @@ void offsets_forget(struct offsets *offsets, const rd_kafka_topic_partition_list
 /* Notes that the batch holds everything up to that message. */
 void offsets_advance(struct offsets *offsets, const rd_kafka_message_t *message);
 /* Writes the batch's offsets, in the caller's transaction. */
-MUST_CHECK bool offsets_save(struct offsets *offsets, struct error *err);
+MUST_CHECK bool offsets_save(struct offsets *offsets, struct db *db, struct error *err);
 /* Call it when that transaction has committed. */
 void offsets_saved(struct offsets *offsets);
 

@@ -4,6 +4,9 @@
 
 #include "inbox/process/settle.h"
 
+/* After this long without work, the threads and connections that run handlers are given up. */
+#define REST_AFTER_MS 30000
+
 /* Batches whose handlers write the same rows would clash all the time, so after a clash they take
  * turns for a while. A processor's workers share one of these, which starts as all zeros. */
 struct batch_turns {
@@ -20,3 +23,8 @@ enum batch_end {
 /* Fills `err` unless the batch is over. Any thread may call it. */
 enum batch_end batch_run(struct db *db, const struct tables *tables, const struct routes *routes,
                          struct batch_turns *turns, struct job *job, struct error *err);
+
+/* Runs the job in the caller's transaction, which has stored its rows as processed, and commits.
+ * The rows that do not get done are made pending. */
+MUST_CHECK bool batch_run_stored(struct db *db, const struct tables *tables,
+                                 const struct routes *routes, struct job *job, struct error *err);

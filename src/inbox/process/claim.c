@@ -203,7 +203,9 @@ bool claim_rows(struct claiming *claiming, struct hints hints, struct error *err
 
 static bool advance_tasks(struct claiming *claiming, struct error *err)
 {
-    g_autofree char *sql = inbox_call(claiming->inbox, "inbox_advance", NULL);
+    g_autofree char *sql = g_strdup_printf(
+        "SELECT walpost.inbox_advance(NULL::%1$s, NOT walpost.inbox_offer_rows(NULL::%1$s))",
+        claiming->inbox->name);
     if (!db_use_application_path(claiming->db, err))
         return false;
     g_autoptr(PGresult) has_more = db_query(claiming->db, err, sql);

@@ -16,6 +16,8 @@ struct item {
     int64_t lane, sequence;
     int64_t attempts; /* before this one */
     struct route *route;
+    bool is_held; /* it must stay pending, though the consumer has stored it as processed */
+    int round;    /* how often its lane has changed handlers in this job before it */
     enum fate fate;
     char *error;
     /* Set where `error` is a SQL handler's. That may quote the event, so only this is logged. */
@@ -38,11 +40,12 @@ struct job {
     char claim[UUID_STR_LEN];
     GArray *items; /* of struct item */
     int lane_count;
-    bool has_tasks;   /* its items are tasks */
-    bool has_retries; /* its lanes start with retries */
-    int64_t cost_us;  /* the time that one of its events took; 0 where none ran */
-    bool must_commit; /* a handler left something that only the end of a transaction clears */
-    bool lost;        /* its claim could not be ended */
+    bool has_tasks;      /* its items are tasks */
+    bool has_retries;    /* its lanes start with retries */
+    int64_t cost_us;     /* the time that one of its events took; 0 where none ran */
+    int64_t handlers_us; /* the time that all of them took */
+    bool must_commit;    /* a handler left something that only the end of a transaction clears */
+    bool lost;           /* its claim could not be ended */
 };
 
 struct job *job_new(enum job_kind kind);

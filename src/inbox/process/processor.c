@@ -7,6 +7,7 @@
 #include "base/supervisor.h"
 #include "base/text.h"
 #include "db/sql.h"
+#include "inbox/process/batch.h"
 #include "inbox/process/look.h"
 #include "inbox/process/plan.h"
 #include "inbox/process/pool.h"
@@ -16,8 +17,7 @@
 enum {
     REMOTE_BYTES = 8 * 1024 * 1024,
     LONGEST_RENEWAL_GAP_MS = 10000,
-    /* After this long without work, the pool gives up its threads and connections. */
-    REST_AFTER_MS = 30000,
+    TOTALS_GAP_MS = 2000,
     /* Nothing wakes the dispatcher when until_idle is set, so it looks this often, and less so at
      * rest. */
     LONGEST_WAIT_MS = 200,
@@ -37,11 +37,11 @@ struct dispatcher {
     struct search search;
     struct health *health;
     unsigned steps;
-    int64_t poll_ms, register_ms, stop_ms; /* deadlines */
-    int64_t opens_ms;                      /* when a route that is waiting can go on */
-    int64_t renewed_ms, worked_ms;         /* when it last did those things */
-    bool is_outdated;                      /* the routes need a refresh */
-    bool takes_outcomes;                   /* a job for them is under way */
+    int64_t poll_ms, register_ms, totals_ms, stop_ms; /* deadlines */
+    int64_t opens_ms;                                 /* when a route that is waiting can go on */
+    int64_t renewed_ms, worked_ms;                    /* when it last did those things */
+    bool is_outdated;                                 /* the routes need a refresh */
+    bool takes_outcomes;                              /* a job for them is under way */
     bool confirming_idle;
 };
 
@@ -180,6 +180,11 @@ static bool keep_in_touch(struct dispatcher *self, struct db *db, struct error *
         self->register_ms = clock_ms() + MIN(self->config->inbox.remember_handlers_ms / 4, 30000);
         self->is_outdated = true;
     }
+    if (clock_ms() >= self->totals_ms) {
+        if (!routes_save_totals(self->routes, db, self->tables.inbox, err))
+            return false;
+        self->totals_ms = clock_ms() + TOTALS_GAP_MS;
+    }
     if (!self->is_outdated)
         return true;
     bool changed = false;
@@ -307,7 +312,7 @@ static bool session(void *context, struct health *health, struct error *err)
             return false;
         health_up(health);
         if (is_over(self))
-            return true;
+            return routes_save_totals(self->routes, db, self->tables.inbox, err);
         wait_for_news(self, db);
     }
 }

@@ -29,11 +29,13 @@ struct route {
     int number;        /* from 1; its place in routes.functions */
     bool is_remote;    /* its events go to the sender one by one, and not into batches */
     bool is_elsewhere; /* a worker or another process runs its events, which hold their lanes */
+    bool takes_batch;  /* its function takes an array of rows */
     bool has_rate;
     bool is_paused;
     struct metric *outcomes[FATE_COUNT]; /* NULL for fates that are not counted */
     struct metric *durations;
-    _Atomic int64_t quiet_until_ms; /* limits the log lines about retries */
+    int64_t saved_done, saved_failed; /* how much of those counts the database has */
+    _Atomic int64_t quiet_until_ms;   /* limits the log lines about retries */
 
     int running, retrying; /* remote calls under way, and how many of them are retries */
     struct throttle throttle;

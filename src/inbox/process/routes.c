@@ -21,6 +21,11 @@ static struct metric *outcome_counter(const char *handler, const char *outcome)
                       "handler", handler, "outcome", outcome, NULL);
 }
 
+static int64_t count_failed(const struct route *route)
+{
+    return metric_count(route->outcomes[FATE_RETRY]) + metric_count(route->outcomes[FATE_DEAD]);
+}
+
 static void add_metrics(struct route *route)
 {
     const char *name = route->handler ? route->handler->name : "";
@@ -32,6 +37,8 @@ static void add_metrics(struct route *route)
     route->outcomes[FATE_DONE] = outcome_counter(name, "done");
     route->outcomes[FATE_RETRY] = route->outcomes[FATE_POSTPONED] =
         route->outcomes[FATE_THROTTLED] = outcome_counter(name, "retry");
+    route->saved_done = metric_count(route->outcomes[FATE_DONE]);
+    route->saved_failed = count_failed(route);
     route->durations = metric_get(METRIC_HISTOGRAM, "walpost_inbox_handler_seconds",
                                   "Time of one attempt; in a SQL batch, the batch's average.",
                                   "handler", name, NULL);
@@ -67,6 +74,7 @@ struct routes *routes_load(struct db *db, const struct inbox *inbox, atomic_long
     routes->of_others = &routes->all[handlers->len + 1];
     routes->of_others->is_elsewhere = true;
     routes->functions = g_string_new("{}");
+    routes->batch_functions = g_string_new("{}");
     routes->names = g_string_new("{\"\"}");
     routes->config_id = registry_config_id(inbox);
     routes->by_type = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -74,16 +82,17 @@ struct routes *routes_load(struct db *db, const struct inbox *inbox, atomic_long
 
     for (guint i = 0; i < handlers->len; i++) {
         const struct handler_config *handler = handlers->pdata[i];
+        struct route *route = &routes->all[i];
         g_autofree char *function = NULL;
         if (handler_traits(handler)->calls_function &&
-            !(function = inbox_find_function(db, inbox, handler, err)))
+            !(function = inbox_find_function_kind(db, inbox, handler, &route->takes_batch, err)))
             return NULL;
-        struct route *route = &routes->all[i];
         route->number = (int)i + 1;
         start_route(route, inbox->config, handler);
         routes->any_sql |= function != NULL;
         routes->any_remote |= route->is_remote;
-        sql_array_add(routes->functions, slice_of(function));
+        sql_array_add(routes->functions, slice_of(route->takes_batch ? NULL : function));
+        sql_array_add(routes->batch_functions, slice_of(route->takes_batch ? function : NULL));
         sql_array_add(routes->names, slice_of(handler->name));
     }
     add_metrics(routes->unhandled);
@@ -97,6 +106,7 @@ void routes_free(struct routes *routes)
     g_free(routes->config_id);
     g_string_free(routes->names, TRUE);
     g_string_free(routes->functions, TRUE);
+    g_string_free(routes->batch_functions, TRUE);
     g_free(routes->all);
     g_free(routes);
 }
@@ -132,6 +142,23 @@ bool routes_refresh(struct routes *routes, struct db *db, const struct inbox *in
     adopt_pauses(routes, fresh->pauses);
     g_clear_pointer(&routes->registry, registry_free);
     routes->registry = fresh;
+    return true;
+}
+
+bool routes_save_totals(struct routes *routes, struct db *db, const struct inbox *inbox,
+                        struct error *err)
+{
+    for (struct route *route = routes->all; route->handler; route++) {
+        int64_t done = metric_count(route->outcomes[FATE_DONE]);
+        int64_t failed = count_failed(route);
+        if (done == route->saved_done && failed == route->saved_failed)
+            continue;
+        if (!registry_count(db, inbox, route->handler->name, done - route->saved_done,
+                            failed - route->saved_failed, err))
+            return false;
+        route->saved_done = done;
+        route->saved_failed = failed;
+    }
     return true;
 }
 

@@ -11,8 +11,8 @@ struct routes {
     struct route *unhandled;
     struct route *of_others; /* the types that only another process has a handler for */
     bool any_sql, any_remote;
-    GString *functions; /* a SQL array; NULL for routes that call none */
-    GString *names;     /* a SQL array of the handlers' names, and the empty one */
+    GString *functions, *batch_functions; /* SQL arrays; NULL for routes that call no such one */
+    GString *names; /* a SQL array of the handlers' names, and the empty one */
     char *config_id;
     struct registry *registry;
     GHashTable *by_type;
@@ -31,6 +31,10 @@ GUARD_DEFINE(routes, routes_free)
 /* Reads the other processes' handlers and the pauses, and says whether anything has changed. */
 MUST_CHECK bool routes_refresh(struct routes *routes, struct db *db, const struct inbox *inbox,
                                bool *changed, struct error *err);
+
+/* Adds the attempts that the metrics have counted since the last call to the handlers' totals. */
+MUST_CHECK bool routes_save_totals(struct routes *routes, struct db *db, const struct inbox *inbox,
+                                   struct error *err);
 
 /* The route of a row, by what walpost.inbox_signed_type() gives for it. NULL where it is left to
  * another poller. `is_new` is set for a type not seen before. */

@@ -108,6 +108,26 @@ bool settle_record(struct db *db, const struct tables *tables, struct job *const
     return with_tasks == 0 || record_jobs(db, tables, jobs, count, true, err);
 }
 
+bool settle_stored(struct db *db, const struct tables *tables, const struct job *job,
+                   struct error *err)
+{
+    struct job rest = *job;
+    g_autoptr(GArray) items = g_array_new(FALSE, FALSE, sizeof(struct item));
+    g_autoptr(GString) tokens = array_new(TYPE_UUID);
+    for (guint i = 0; i < job->items->len; i++) {
+        if (job_item(job, i)->fate == FATE_DONE)
+            continue;
+        g_array_append_vals(items, job_item(job, i), 1);
+        array_add_uuid(tokens, job_item(job, i)->token);
+    }
+    if (items->len == 0)
+        return true;
+    rest.items = items;
+    g_autofree char *sql = inbox_call(tables->inbox, "inbox_unmark_rows", "$1");
+    return db_discard(array_query(db, sql, &tokens, 1, err)) &&
+           settle_record(db, tables, (struct job *[]){&rest}, 1, err);
+}
+
 static void log_fate(const struct item *item)
 {
     struct route *route = item->route;
@@ -133,14 +153,15 @@ static void log_fate(const struct item *item)
     }
 }
 
-static void report_item(const struct routes *routes, const struct item *item, int64_t cost_us)
+static void report_item(const struct routes *routes, const struct item *item, int64_t cost_us,
+                        int64_t count)
 {
     const struct route *route = item->route;
     if (!route->outcomes[item->fate])
         return;
-    metric_add(route->outcomes[item->fate], 1);
+    metric_add(route->outcomes[item->fate], count);
     if (route->durations && item->fate != FATE_PARKED)
-        metric_observe(route->durations, cost_us, 1);
+        metric_observe(route->durations, cost_us, count);
     if (item->fate == FATE_DEAD || item->fate == FATE_PARKED)
         ++*routes->died;
     if (item->fate != FATE_DONE && item->fate != FATE_SKIPPED)
@@ -150,7 +171,7 @@ static void report_item(const struct routes *routes, const struct item *item, in
 void settle_report(const struct routes *routes, const struct job *job)
 {
     for (guint i = 0; i < job->items->len; i++)
-        report_item(routes, job_item(job, i), job->cost_us);
+        report_item(routes, job_item(job, i), job->cost_us, 1);
 }
 
 /* The columns of inbox_take_outcomes() after those that settle_outbox() reads. */
@@ -161,6 +182,7 @@ enum {
     TAKEN_ATTEMPT,
     TAKEN_DURATION_US,
     TAKEN_DELAY_MS,
+    TAKEN_EVENTS,
 };
 
 static void report_attempt(const struct routes *routes, const PGresult *taken, int row)
@@ -176,7 +198,8 @@ static void report_attempt(const struct routes *routes, const PGresult *taken, i
         if (g_strcmp0(fate_name(fate), db_text(taken, row, TAKEN_FATE)) == 0)
             item.fate = fate;
     }
-    report_item(routes, &item, db_number(taken, row, TAKEN_DURATION_US));
+    report_item(routes, &item, db_number(taken, row, TAKEN_DURATION_US),
+                db_number(taken, row, TAKEN_EVENTS));
 }
 
 bool settle_outcomes(struct db *db, const struct tables *tables, const struct routes *routes,

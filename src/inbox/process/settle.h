@@ -11,7 +11,7 @@ struct tables {
     struct outbox_marks *outbox; /* with relay.sink = handlers, else NULL */
 };
 
-/* Both run in the caller's transaction. */
+/* These three run in the caller's transaction. */
 
 /* Deletes the jobs' claims, and sets held[n] to whether that of jobs[n] was still there. Where it
  * was not, another process has taken the events over, and they must be left alone. */
@@ -21,6 +21,9 @@ MUST_CHECK bool settle_release(struct db *db, struct job *const *jobs, size_t co
  * application's search_path. */
 MUST_CHECK bool settle_record(struct db *db, const struct tables *tables, struct job *const *jobs,
                               size_t count, struct error *err);
+/* The same for rows that this transaction has stored as processed. */
+MUST_CHECK bool settle_stored(struct db *db, const struct tables *tables, const struct job *job,
+                              struct error *err);
 
 /* Counts and logs the fates, once they are committed. */
 void settle_report(const struct routes *routes, const struct job *job);

@@ -16,6 +16,8 @@ struct arrival {
     int64_t offset;         /* -1 from an outbox */
     bool source_identifies; /* the same id from another source is another event */
     bool token_is_derived;
+    bool is_processed; /* it is stored so, for its handler to run in the same transaction */
+    bool is_new;       /* it was inserted; known only in a batch that has such an arrival */
     const struct avro_schema *avro; /* what the payload was decoded by, or NULL */
     /* Why the table cannot hold it, or NULL. The first may quote the event, so only the second is
      * for the log. */

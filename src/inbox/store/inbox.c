@@ -7,10 +7,13 @@
 #include "outbox/names.h"
 
 const char *const inbox_state_tables[] = {
-    "walpost.inbox_claim",   "walpost.inbox_offset",   "walpost.inbox_rejected",
-    "walpost.inbox_state",   "walpost.inbox_handler",  "walpost.inbox_handler_state",
-    "walpost.inbox_task",    "walpost.inbox_lease",    "walpost.inbox_outcome",
-    "walpost.inbox_attempt", "walpost.inbox_finished", NULL,
+    "walpost.inbox_claim",    "walpost.inbox_offset",
+    "walpost.inbox_rejected", "walpost.inbox_state",
+    "walpost.inbox_handler",  "walpost.inbox_handler_state",
+    "walpost.inbox_task",     "walpost.inbox_lease",
+    "walpost.inbox_outcome",  "walpost.inbox_attempt",
+    "walpost.inbox_finished", "walpost.inbox_position",
+    "walpost.inbox_batch",    NULL,
 };
 
 char *inbox_resolve_name(struct db *db, const struct config *config, struct error *err)
@@ -150,13 +153,14 @@ static PGresult *describe_function(struct db *db, const char *signature, struct 
 {
     if (!db_begin(db, err) || !db_use_application_path(db, err))
         return NULL;
-    PGresult *found =
-        db_query(db, err,
-                 "SELECT pronamespace::regnamespace::text || '.' || quote_ident(proname),"
-                 " prokind = 'f' AND NOT proretset AND provolatile = 'v',"
-                 " has_function_privilege(oid, 'EXECUTE') FROM pg_catalog.pg_proc"
-                 " WHERE oid = to_regprocedure($1)",
-                 signature);
+    PGresult *found = db_query(
+        db, err,
+        "SELECT pronamespace::regnamespace::text || '.' || quote_ident(proname),"
+        " prokind = 'f' AND NOT proretset AND provolatile = 'v',"
+        " has_function_privilege(oid, 'EXECUTE'), to_regprocedure($1) IS NULL FROM "
+        "pg_catalog.pg_proc"
+        " WHERE oid = coalesce(to_regprocedure($1), to_regprocedure(left($1, -1) || '[])'))",
+        signature);
     db_rollback(db);
     return found;
 }
@@ -164,8 +168,20 @@ static PGresult *describe_function(struct db *db, const char *signature, struct 
 char *inbox_find_function(struct db *db, const struct inbox *inbox,
                           const struct handler_config *handler, struct error *err)
 {
+    return inbox_find_function_kind(db, inbox, handler, &(bool){false}, err);
+}
+
+char *inbox_find_function_kind(struct db *db, const struct inbox *inbox,
+                               const struct handler_config *handler, bool *takes_batch,
+                               struct error *err)
+{
     g_autofree char *signature = g_strdup_printf("%s(%s)", handler->function, inbox->name);
     g_autoptr(PGresult) found = describe_function(db, signature, err);
+    *takes_batch = found && PQntuples(found) > 0 && db_bool(found, 0, 3);
+    if (*takes_batch) {
+        g_free(signature);
+        signature = g_strdup_printf("%s(%s[])", handler->function, inbox->name);
+    }
     if (!found) {
         if (err->kind != ERROR_TRANSIENT && strcmp(err->sqlstate, "42501") != 0)
             error_set(err, ERROR_CONFIG, "\"%s\" is not a function's name", handler->function);

@@ -66,10 +66,15 @@ void inbox_append_worker_grants(GString *out, const char *role, char *const *han
  */
 char *inbox_call(const struct inbox *inbox, const char *function, const char *arguments);
 
-/* Checks that a SQL handler's function exists, takes the inbox row and may be called. Returns its
- * name with its schema, for the caller to free. Fails with ERROR_CONFIG or ERROR_OPERATOR. */
+/* Checks that a SQL handler's function exists, takes the inbox row or an array of them, and may be
+ * called. Returns its name with its schema, for the caller to free. Fails with ERROR_CONFIG or
+ * ERROR_OPERATOR. */
 char *inbox_find_function(struct db *db, const struct inbox *inbox,
                           const struct handler_config *handler, struct error *err);
+/* The same, and says which it takes. */
+char *inbox_find_function_kind(struct db *db, const struct inbox *inbox,
+                               const struct handler_config *handler, bool *takes_batch,
+                               struct error *err);
 
 /* Wakes the processors when the caller's transaction commits. */
 MUST_CHECK bool inbox_notify(struct db *db, const struct inbox *inbox, struct error *err);

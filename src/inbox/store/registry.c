@@ -185,6 +185,17 @@ bool registry_hold(struct db *db, const struct inbox *inbox, const char *handler
                         handler, number_text(rest_ms).text, &changed, err);
 }
 
+bool registry_count(struct db *db, const struct inbox *inbox, const char *handler, int64_t done,
+                    int64_t failed, struct error *err)
+{
+    return db_exec(
+        db, err,
+        "UPDATE walpost.inbox_handler_state SET done = done + $3, failed = failed + $4"
+        " WHERE (inbox, handler) IN (SELECT inbox, handler FROM walpost.inbox_handler_state"
+        " WHERE inbox = $1 AND handler = $2 FOR UPDATE SKIP LOCKED)",
+        inbox->name, handler, number_text(done).text, number_text(failed).text);
+}
+
 bool registry_spend_rate(struct db *db, const struct inbox *inbox,
                          const struct handler_config *handler, int spent, struct allowance *left,
                          struct error *err)

@@ -36,6 +36,10 @@ MUST_CHECK bool inbox_pause(struct db *db, const struct inbox *inbox, const char
 MUST_CHECK bool registry_hold(struct db *db, const struct inbox *inbox, const char *handler,
                               int64_t rest_ms, struct error *err);
 
+/* Adds to the handler's totals of attempts, unless someone has its row locked. */
+MUST_CHECK bool registry_count(struct db *db, const struct inbox *inbox, const char *handler,
+                               int64_t done, int64_t failed, struct error *err);
+
 struct allowance {
     int available;   /* attempts that may start now */
     int64_t wait_ms; /* until the next one may */

@@ -16,6 +16,7 @@ enum {
     HEADERS,
     PARTITIONS,
     OFFSETS,
+    ATTEMPTS,
     COLUMN_COUNT
 };
 
@@ -33,18 +34,16 @@ static bool is_text(struct slice bytes)
     return !bytes.data || g_utf8_validate_len(bytes.data, bytes.size, NULL);
 }
 
-/* Keys, ids and headers are often binary, which is no reason to refuse an event. Such bytes are
- * stored as PostgreSQL prints a bytea. The result lasts until the next call. */
-static struct slice as_text(struct store *store, struct slice bytes)
+struct slice store_as_text(GString *hex, struct slice bytes)
 {
     if (is_text(bytes))
         return bytes;
-    g_string_assign(store->hex, "\\x");
+    g_string_assign(hex, "\\x");
     for (size_t i = 0; i < bytes.size; i++) {
-        g_string_append_c(store->hex, "0123456789abcdef"[(guchar)bytes.data[i] >> 4]);
-        g_string_append_c(store->hex, "0123456789abcdef"[bytes.data[i] & 15]);
+        g_string_append_c(hex, "0123456789abcdef"[(guchar)bytes.data[i] >> 4]);
+        g_string_append_c(hex, "0123456789abcdef"[bytes.data[i] & 15]);
     }
-    return (struct slice){store->hex->str, store->hex->len};
+    return (struct slice){hex->str, hex->len};
 }
 
 /* Reading JSON is a good part of an insert's cost, so what has a column is not stored twice. */
@@ -62,8 +61,8 @@ static struct slice headers_as_json(struct store *store, const struct received *
     for (size_t i = 0; i < event->header_count; i++) {
         if (has_column(event->headers[i], event))
             continue;
-        json_put_name(json, as_text(store, event->headers[i].name));
-        json_put_slice(json, NULL, as_text(store, event->headers[i].value));
+        json_put_name(json, store_as_text(store->hex, event->headers[i].name));
+        json_put_slice(json, NULL, store_as_text(store->hex, event->headers[i].value));
     }
     json_close(json, '}');
     return (struct slice){json->str, json->len};
@@ -91,16 +90,31 @@ static void add_row(struct store *store, const struct arrival *arrival)
     array_add(columns[TYPES], event->type);
     array_add(columns[PAYLOADS], event->payload.data ? event->payload : slice_of(""));
     array_add(columns[TOPICS], arrival->record.topic);
-    array_add(columns[KEYS], as_text(store, event->key));
-    array_add(columns[IDS], as_text(store, event->id));
-    array_add(columns[SOURCES], as_text(store, event->source));
+    array_add(columns[KEYS], store_as_text(store->hex, event->key));
+    array_add(columns[IDS], store_as_text(store->hex, event->id));
+    array_add(columns[SOURCES], store_as_text(store->hex, event->source));
     array_add(columns[HEADERS], headers_as_json(store, event));
     array_add_optional(columns[PARTITIONS], arrival->record.partition);
     array_add_optional(columns[OFFSETS], arrival->offset);
+    array_add_number(columns[ATTEMPTS], arrival->is_processed);
 }
 
-static bool insert(struct store *store, const struct arrival *arrivals, size_t count,
-                   struct error *err)
+/* The tokens come back in the order of their arrivals. */
+static void note_new(struct arrival *arrivals, size_t count, const PGresult *inserted)
+{
+    int row = 0;
+    for (size_t i = 0; i < count; i++) {
+        arrivals[i].is_new = !arrivals[i].refusal && row < PQntuples(inserted);
+        if (arrivals[i].is_new && (size_t)PQntuples(inserted) < count) {
+            char token[UUID_STR_LEN];
+            uuid_unparse_lower(arrivals[i].token, token);
+            arrivals[i].is_new = strcmp(token, db_text(inserted, row, 0)) == 0;
+        }
+        row += arrivals[i].is_new;
+    }
+}
+
+static bool insert(struct store *store, struct arrival *arrivals, size_t count, struct error *err)
 {
     for (int i = 0; i < COLUMN_COUNT; i++)
         array_start(store->columns[i], i == TOKENS       ? TYPE_UUID
@@ -112,9 +126,11 @@ static bool insert(struct store *store, const struct arrival *arrivals, size_t c
     }
     g_autoptr(PGresult) result =
         array_query(store->db, store->sql, store->columns, COLUMN_COUNT, err);
-    if (result)
-        store->stored += g_ascii_strtoll(PQcmdTuples(result), NULL, 10);
-    return result != NULL;
+    if (!result)
+        return false;
+    store->stored += g_ascii_strtoll(PQcmdTuples(result), NULL, 10);
+    note_new(arrivals, count, result);
+    return true;
 }
 
 /* These are bad data, a constraint, a limit, and what a trigger raises, also under a code of its
@@ -190,25 +206,32 @@ static bool store_all(struct store *store, const struct inbox *inbox,
     /* All of it, so that the events with derived tokens keep their places in the order. */
     if (must_insert_again && !insert_all(store, batch->arrivals, err))
         return false;
-    return store->stored == 0 || inbox_notify(store->db, inbox, err);
+    int64_t pending = store->stored;
+    for (guint i = 0; i < batch->arrivals->len; i++) {
+        const struct arrival *arrival = &g_array_index(batch->arrivals, struct arrival, i);
+        pending -= arrival->is_processed && arrival->is_new && !arrival->refusal;
+    }
+    return pending == 0 || inbox_notify(store->db, inbox, err);
 }
 
-static char *insert_statement(const struct inbox *inbox, const char *relay_slot)
+static char *insert_statement(const struct inbox *inbox, const char *relay_slot, bool returns)
 {
     g_autofree char *slot = sql_literal(relay_slot);
     return g_strdup_printf(
         "INSERT INTO %s (idempotent_token, type, payload, topic, key, event_id, source, headers,"
-        " kafka_partition, kafka_offset, is_processed, received_at, relay_slot)"
-        " SELECT a, b, %s::%s, d, e, f, g, h::jsonb, i, j, false, pg_catalog.now(), %s"
+        " kafka_partition, kafka_offset, is_processed, attempts, processed_at, received_at,"
+        " relay_slot)"
+        " SELECT a, b, %s::%s, d, e, f, g, h::jsonb, i, j, k = 1, k,"
+        " CASE k WHEN 1 THEN pg_catalog.now() END, pg_catalog.now(), %s"
         " FROM (SELECT pg_catalog.unnest($1::uuid[]) a, pg_catalog.unnest($2::text[]) b, "
         "pg_catalog.unnest($3::text[]) c,"
         " pg_catalog.unnest($4::text[]) d, pg_catalog.unnest($5::text[]) e, "
         "pg_catalog.unnest($6::text[]) f, pg_catalog.unnest($7::text[]) g,"
         " pg_catalog.unnest($8::text[]) h, pg_catalog.unnest($9::bigint[]) i, "
-        "pg_catalog.unnest($10::bigint[]) j) batch"
-        " ON CONFLICT (idempotent_token) DO NOTHING",
+        "pg_catalog.unnest($10::bigint[]) j, pg_catalog.unnest($11::bigint[]) k) batch"
+        " ON CONFLICT (idempotent_token) DO NOTHING%s",
         inbox->name, store_holds_json(inbox) ? "coalesce(nullif(c, ''), 'null')" : "c",
-        inbox->payload_type, slot);
+        inbox->payload_type, slot, returns ? " RETURNING idempotent_token" : "");
 }
 
 bool store_begin(struct db *db, const struct inbox *inbox, const struct store_batch *batch,
@@ -218,12 +241,14 @@ bool store_begin(struct db *db, const struct inbox *inbox, const struct store_ba
     struct arrival *all = (struct arrival *)arrivals->data;
     /* A varchar's modifier is its length plus four. */
     const struct column *type = &inbox->table->columns[table_find_column(inbox->table, "type")];
+    bool any_processed = false;
     for (guint i = 0; i < arrivals->len; i++) {
+        any_processed |= all[i].is_processed;
         if (!all[i].refusal)
             all[i].refusal = all[i].cause = find_fault(&all[i].event, type->type_modifier - 4);
     }
 
-    g_autofree char *sql = insert_statement(inbox, batch->relay_slot);
+    g_autofree char *sql = insert_statement(inbox, batch->relay_slot, any_processed);
     g_autoptr(GString) hex = g_string_new(NULL);
     g_autoptr(GString) json = g_string_new(NULL);
     struct store store = {.db = db, .arena = batch->arena, .sql = sql, .hex = hex, .json = json};

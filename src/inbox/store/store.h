@@ -38,6 +38,10 @@ enum store_state {
 enum store_state *store_states(struct db *db, const struct inbox *inbox, const GArray *arrivals,
                                struct error *err);
 
+/* Keys, ids and headers are often binary, which is no reason to refuse an event. Such bytes are
+ * stored as PostgreSQL prints a bytea, and the result is then in `hex`. */
+struct slice store_as_text(GString *hex, struct slice bytes);
+
 /* Whether the payload column is json or jsonb. An empty payload is stored there as JSON's null. */
 static inline bool store_holds_json(const struct inbox *inbox)
 {

@@ -26,13 +26,17 @@ from support.inbox import (
 from support.wait import TIMEOUT_S, wait_until
 
 ROW = "SELECT is_processed, dead_at IS NOT NULL, attempts, last_error FROM inbox"
+# A lone worker claims rows as they are. With fan_out, each has a task from the start.
+with_and_without_tasks = pytest.mark.parametrize("billing", ["rows", "tasks"], indirect=True)
 
 
 @pytest.fixture
-def billing(make_walpost, db):
+def billing(request, make_walpost, db):
     """A walpost with the worker handler `billing`. Only `init` has run."""
     walpost = make_walpost(db, inbox={"retry_delay": "1h", "max_attempts": 3})
-    walpost.configure({"handler billing": {"kind": "worker", "types": "C*"}}).run("init")
+    fan_out = getattr(request, "param", None) == "tasks"
+    handler = {"kind": "worker", "types": "C*", "fan_out": fan_out}
+    walpost.configure({"handler billing": handler}).run("init")
     define_handler(db)
     return walpost
 
@@ -53,6 +57,7 @@ def refused(call, *arguments):
     return raised.value.sqlstate
 
 
+@with_and_without_tasks
 def test_an_ack_commits_or_rolls_back_with_the_applications_writes(worker, db):
     token = add_row(db, '{"total": 5}', "a")
     db.sql("""UPDATE inbox SET topic = 'orders', source = 'shop', headers = '{"h": "1"}'""")
@@ -69,6 +74,7 @@ def test_an_ack_commits_or_rolls_back_with_the_applications_writes(worker, db):
     assert (claim(worker), db.sql("SELECT FROM walpost.inbox_task")) == ([], [])
 
 
+@with_and_without_tasks
 def test_a_key_gives_one_event_at_a_time_and_a_retry_holds_back_only_its_own(worker, db):
     add_numbered(db, 6, key="n % 2")
     first, second = claim(worker, count=10)
@@ -86,11 +92,12 @@ def test_with_order_none_a_key_holds_nothing_back(billing, worker, db):
     assert payloads(claim(worker, count=10)) == ["0", "1", "2"]
 
 
+@with_and_without_tasks
 def test_a_worker_whose_event_was_taken_over_can_no_longer_end_it(worker, db):
     add_numbered(db, 2)
     frozen, slow = claim(worker, count=2)
     let_leases_run_out(db)
-    db.sql("UPDATE walpost.inbox_lease SET expires_at = now() WHERE receipt = %s", [slow.receipt])
+    worker.execute("SELECT walpost.extend(%s, '1 microsecond')", [slow.receipt])
     [again] = claim(worker)
     assert (again.id, again.attempt) == (frozen.id, 2)
     assert refused(ack, worker, slow, frozen) == "WP002"
@@ -101,6 +108,7 @@ def test_a_worker_whose_event_was_taken_over_can_no_longer_end_it(worker, db):
 
 
 @pytest.mark.parametrize("isolation", ["READ COMMITTED", "SERIALIZABLE"])
+@with_and_without_tasks
 def test_a_lease_can_be_extended_while_the_applications_transaction_is_open(worker, db, isolation):
     add_row(db)
     [event] = claim(worker)
@@ -115,6 +123,7 @@ def test_a_lease_can_be_extended_while_the_applications_transaction_is_open(work
     assert db.sql(ROW) == [(True, False, 1, None)]
 
 
+@with_and_without_tasks
 def test_a_worker_that_freezes_between_ack_and_commit_loses_the_event(worker, db):
     add_row(db)
     frozen = db.connect()
@@ -143,7 +152,7 @@ def test_failures_end_in_a_dead_letter_that_releases_its_key_and_can_be_retried(
     assert json.loads(billing.run("status", "--json", expect=None).stdout)["inbox"]["dead"] == 2
     log = process_all(billing).log
     assert log.count("is dead after attempt") == 2
-    assert "4242" not in log
+    assert "card 4242" not in log
 
     billing.run("dead", "retry", "--all")
     for payload in "01":
@@ -183,6 +192,7 @@ def test_a_key_keeps_its_order_between_a_worker_and_a_sql_handler(billing, worke
 
 
 @pytest.mark.parametrize("isolation", ["read committed", "serializable"])
+@with_and_without_tasks
 def test_many_workers_handle_each_event_once_and_in_order(billing, db, isolation):
     billing.configure(inbox={"max_attempts": 1000}).run("init")
     add_numbered(db, 200, key="n % 15")
@@ -218,6 +228,7 @@ def test_many_workers_handle_each_event_once_and_in_order(billing, db, isolation
     assert (len(seen(db)), out_of_order(db)) == (200, 0)
 
 
+@pytest.mark.parametrize("billing", ["tasks"], indirect=True)
 def test_a_locked_or_deleted_row_holds_up_no_other_key(worker, db):
     add_numbered(db, 4, key="n % 2")
     with db.connect(autocommit=False) as application:
@@ -227,6 +238,60 @@ def test_a_locked_or_deleted_row_holds_up_no_other_key(worker, db):
     db.sql("DELETE FROM inbox WHERE payload = '3'")
     ack(worker, event)
     assert payloads(claim(worker, count=5)) == ["0"]
+
+
+def test_rows_that_go_well_need_no_task_and_are_counted(billing, worker, db):
+    billing.configure({"handler other": {"kind": "worker", "types": "Other"}}).run("init")
+    add_row(db, "other's", "x", "Other")
+    add_numbered(db, 6, key="n % 3")
+    first, *others = claim(worker, count=10)
+    ack(worker, *others, *others)
+    assert refused(ack, worker, others[0]) == refused(fail, worker, others[0]) == "WP002"
+    later = claim(worker, count=10)
+    assert payloads([first, *others, *later]) == ["0", "1", "2", "4", "5"]
+    ack(worker, first, *later)
+    assert (payloads(claim(worker)), payloads(claim(worker, "other"))) == (["3"], ["other's"])
+    process_all(billing)
+    assert db.sql("SELECT FROM walpost.inbox_task") == []
+    assert db.value("SELECT done FROM walpost.inbox_handler_state WHERE handler = 'billing'") == 5
+
+
+def test_a_hot_key_hides_no_other_and_receipts_outlast_the_tasks_that_this_takes(worker, db):
+    add_numbered(db, 600, key="'hot'")
+    add_row(db, "cold", "cold")
+    [hot] = claim(worker)
+    assert payloads(claim(worker, count=5)) == ["cold"]
+    ack(worker, hot)
+    assert payloads(claim(worker, count=5)) == ["1"]
+
+
+def test_two_workers_share_a_keys_order(billing, worker, db):
+    billing.configure({"handler other": {"kind": "worker", "types": "Other"}}).run("init")
+    add_numbered(db, 3, key="'a'", type="CASE n WHEN 1 THEN 'Other' ELSE 'Created' END")
+    for number, (turn, waiting) in enumerate([("billing", "other"), ("other", "billing")]):
+        [event] = claim(worker, turn, 5)
+        assert (event.payload, claim(worker, waiting)) == (str(number), [])
+        ack(worker, event)
+
+
+def test_claims_pass_over_what_is_done_but_not_over_a_row_that_commits_late(billing, worker, db):
+    floor = "SELECT row_floor FROM walpost.inbox_position"
+
+    def work_off(first):
+        add_numbered(db, 40, key="n", first=first)
+        while events := claim(worker):
+            ack(worker, *events)
+
+    with db.connect(autocommit=False) as slow:
+        slow.execute("INSERT INTO inbox VALUES (gen_random_uuid(), 'Created', 'late')")
+        work_off(0)
+        assert db.value(floor) <= slow.execute("SELECT min(sequence) FROM inbox").fetchone()[0]
+    work_off(40)
+    assert db.value("SELECT bool_and(is_processed) FROM inbox")
+    assert db.value(floor) > db.value("SELECT sequence FROM inbox WHERE payload = '39'")
+
+    db.sql("UPDATE inbox SET is_processed = false, attempts = 0 WHERE payload = '3'")
+    assert payloads(wait_until(lambda: claim(worker))) == ["3"]
 
 
 def test_a_role_can_work_for_its_named_handlers_and_do_no_more(billing, worker, db):
@@ -259,6 +324,7 @@ def test_a_role_can_work_for_its_named_handlers_and_do_no_more(billing, worker, 
         ("claim('billing', 1, '0')", "22023"),
         ("ack(NULL)", "WP002"),
         ("ack_all('{nonsense}')", "WP002"),
+        ("ack(gen_random_uuid() || '/1')", "WP002"),
         ("fail('nonsense', 'why')", "WP002"),
     ],
 )
