@@ -2,7 +2,7 @@
 
 #include "base/stop.h"
 #include "base/text.h"
-#include "cleanup/sweep.h"
+#include "cleanup/partitions.h"
 #include "db/migration.h"
 #include "inbox/store/events.h"
 #include "outbox/check.h"
@@ -44,7 +44,7 @@ static const char *reason_to_leave(const struct outbox *outbox)
 {
     if (outbox->after_publish == AFTER_DELETE)
         return "the relay deletes each row that it has published";
-    if (outbox->after_publish != AFTER_MARK)
+    if (!outbox_knows_pending(outbox))
         return "its rows are not marked, so none is known to be published";
     g_autofree char *is_old = row_store_older_than(outbox, "now()");
     if (!is_old)
@@ -67,11 +67,12 @@ static bool clean_outbox(struct db *db, const struct outbox *outbox, struct swee
     const struct row_store *rows = outbox->rows;
     g_autofree char *before = cut_off(outbox->config->cleanup.outbox_retention_ms);
     g_autofree char *is_old = row_store_older_than(outbox, before);
-    g_autofree char *condition = g_strdup_printf("(%s OR %s) AND %s AND NOT %s", rows->is_sent,
-                                                 rows->is_skipped, is_old, rows->is_waiting);
+    g_autofree char *condition =
+        g_strdup_printf("%s AND %s AND NOT %s", rows->is_done, is_old, rows->is_waiting);
     g_autofree char *note = swept_statement(outbox, before);
     struct sweep sweep = {outbox->table, condition, note};
-    bool ok = sweep_run(db, &sweep, err);
+    bool ok = outbox_is_appended(outbox) ? partitions_clean(db, outbox, before, &sweep, err)
+                                         : sweep_run(db, &sweep, err);
     metric_add(cleanup_deleted_metric(HALF_OUTBOX), sweep.deleted);
     total->deleted += sweep.deleted;
     total->yielded |= sweep.yielded;

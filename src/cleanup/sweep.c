@@ -156,7 +156,8 @@ static bool sweep_pages(struct db *db, struct sweep *sweep, int64_t page, struct
 
 bool sweep_run(struct db *db, struct sweep *sweep, struct error *err)
 {
-    g_autoptr(PGresult) size = db_query(db, err, count_pages, number_text(sweep->table->oid).text);
+    Oid measured = sweep->partition ? sweep->partition : sweep->table->oid;
+    g_autoptr(PGresult) size = db_query(db, err, count_pages, number_text(measured).text);
     if (!size)
         return false;
     struct progress progress = {.what = "clean-up, pages", .total = db_number(size, 0, 0)};

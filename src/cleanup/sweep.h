@@ -9,6 +9,7 @@ struct sweep {
     const struct table *table;
     const char *condition;    /* on the row `o` */
     const char *after_delete; /* a statement for each transaction that deleted rows, or NULL */
+    Oid partition;            /* the only one whose rows can meet the condition, or 0 */
     /* The result, also where the sweep fails or a stop ends it early. */
     int64_t deleted;
     int64_t kept;    /* rows that meet the condition but could not be deleted */

@@ -89,9 +89,41 @@ bool outbox_config_has_messages(const struct outbox_config *outbox)
     return outbox->messages || outbox->layout == LAYOUT_MESSAGES;
 }
 
+static bool check_append(const struct config *config, const struct outbox_config *outbox,
+                         struct error *err)
+{
+    static const char *const fixed[] = {
+        "id_column",     "time_column",    "time_unit",   "where",         "sent_at_column",
+        "status_column", "status_pending", "status_sent", "status_failed", "status_skipped"};
+    for (size_t i = 0; i < G_N_ELEMENTS(fixed); i++) {
+        if (!config_is_set(config, "outbox", fixed[i]))
+            continue;
+        error_set(err, ERROR_CONFIG, "outbox.%s does not go with outbox.layout = append", fixed[i]);
+        return FAIL_HINT(err, "remove it: each row of that table is an event, with an id, a "
+                              "created_at and no status");
+    }
+    enum after_publish after = config->relay.after_publish;
+    if (after == AFTER_MARK || after == AFTER_DELETE) {
+        error_set(err, ERROR_CONFIG,
+                  "the rows of an append-only table are neither marked nor deleted when they are "
+                  "published");
+        return FAIL_HINT(
+            err, "remove relay.after_publish; cleanup.outbox_retention says how long they stay");
+    }
+    if (outbox->table &&
+        g_regex_match_simple("^(\"[^\"]*\"|[^\"])*?[,*?\\n]", outbox->table, G_REGEX_RAW, 0)) {
+        error_set(err, ERROR_CONFIG, "outbox.layout = append serves one table, not %s",
+                  outbox->table);
+        return FAIL_HINT(err, "give each table a pipeline of its own");
+    }
+    return true;
+}
+
 static bool check_layout(const struct config *config, struct outbox_config *outbox,
                          struct error *err)
 {
+    if (outbox->layout == LAYOUT_APPEND)
+        return check_append(config, outbox, err);
     if (outbox->layout != LAYOUT_MESSAGES)
         return true;
     if (config_is_set(config, "outbox", "table")) {

@@ -49,6 +49,7 @@ struct table {
     const char *schema, *name;
     const char *sql_name; /* with its schema, quoted where needed */
     bool partitioned;
+    bool is_appended; /* walpost makes its partitions, all in one schema; set by its outbox */
     int column_count;
     struct column *columns;
     const char *unique_keys; /* the column numbers of each unique index, as in "1 2,4" */

@@ -53,10 +53,17 @@ static void add_count(struct row_count *total, struct row_count part)
 static bool count_table(struct db *db, const struct outbox *outbox, struct row_count *pending,
                         struct error *err)
 {
-    if (outbox->after_publish == AFTER_KEEP)
+    if (!outbox_knows_pending(outbox))
         return true;
+    const char *is_pending = outbox->rows->is_pending;
+    if (outbox_is_appended(outbox)) {
+        is_pending = outbox->is_ahead_of_relay;
+        /* A BRIN index has no other kind of scan. */
+        if (!db_exec(db, err, "SET LOCAL enable_bitmapscan = on"))
+            return false;
+    }
     g_autofree char *waits = waiting_condition(outbox);
-    g_autofree char *condition = g_strdup_printf("%s AND NOT %s", outbox->rows->is_pending, waits);
+    g_autofree char *condition = g_strdup_printf("%s AND NOT %s", is_pending, waits);
     g_autofree char *from = g_strconcat(outbox->name, " o", NULL);
     return row_count_read(db, from, condition, pending, err);
 }
@@ -86,7 +93,7 @@ static const char *why_uncounted(const struct outbox *outbox, const char *obstac
 {
     if (obstacle)
         return "a table cannot be read in full";
-    if (outbox->after_publish == AFTER_KEEP)
+    if (!outbox_knows_pending(outbox))
         return "published rows are not marked";
     return "no index finds them, and status never reads a whole table";
 }

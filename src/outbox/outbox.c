@@ -10,6 +10,8 @@ void outbox_free(struct outbox *outbox)
     table_free(outbox->table);
     g_clear_pointer(&outbox->filter, filter_free);
     g_free(outbox->source);
+    g_free(outbox->partition_schema);
+    g_free(outbox->is_ahead_of_relay);
     g_free(outbox->needs_column);
     g_free(outbox->zone_name);
     g_clear_pointer(&outbox->zone, g_time_zone_unref);

@@ -22,6 +22,11 @@ struct outbox {
     /* For each column, whether a row that was logged without it would give a wrong event. */
     bool *needs_column;
 
+    /* Of an append-only table, and else NULL: the schema of its partitions, and the SQL condition
+     * on a row `o` that the relay has yet to pass it. Its rows count as kept. */
+    char *partition_schema, *is_ahead_of_relay;
+    bool may_have_waiting_rows;
+
     /* The rest is for src/outbox and the formats. */
     struct layout layout;
     struct time_format time_format, due_format;
@@ -38,6 +43,17 @@ GUARD_DEFINE(outbox, outbox_free)
 static inline const struct column *outbox_column(const struct outbox *outbox, int index)
 {
     return &outbox->table->columns[index];
+}
+
+static inline bool outbox_is_appended(const struct outbox *outbox)
+{
+    return outbox->partition_schema != NULL;
+}
+
+/* Whether rows->is_pending tells unpublished rows from published ones. */
+static inline bool outbox_knows_pending(const struct outbox *outbox)
+{
+    return outbox->after_publish != AFTER_KEEP || outbox_is_appended(outbox);
 }
 
 /* Whether marks write the column at `index`, so that its value is no part of the event. */

@@ -105,6 +105,35 @@ static char *looks_sent(const struct outbox *outbox)
     return outbox->layout.sent_at < 0 ? g_strdup("false") : sent_at_is(outbox, "NOT NULL");
 }
 
+/* The condition that a table of walpost's has the row's id. */
+static char *is_listed(const struct outbox *outbox, const char *table)
+{
+    g_autofree char *name = sql_literal(outbox->name);
+    return g_strdup_printf(
+        "EXISTS (SELECT FROM walpost.%s l WHERE l.outbox = %s AND l.event_id = o.id::text)", table,
+        name);
+}
+
+/* A row that the relay has passed was sent, unless it waits, is parked or was discarded. */
+static void describe_appended(struct row_store *rows, const struct outbox *outbox)
+{
+    g_autofree char *waits = is_listed(outbox, "waiting");
+    g_autofree char *discarded = is_listed(outbox, "discarded");
+    g_free(rows->is_pending);
+    g_free(rows->is_done);
+    g_free(rows->is_sent);
+    /* No index serves the second part, so it is left out where it cannot hold. */
+    rows->is_pending = g_strdup_printf("(%s OR %s)", outbox->is_ahead_of_relay,
+                                       outbox->may_have_waiting_rows ? waits : "false");
+    /* A dead letter keeps its table's old name after a rename, so its id alone decides. */
+    rows->is_done = g_strdup_printf("(%s IS NOT TRUE AND NOT EXISTS (SELECT FROM walpost.waiting l "
+                                    "WHERE l.event_id = o.id::text)"
+                                    " AND NOT EXISTS (SELECT FROM walpost.parked l"
+                                    " WHERE coalesce(l.event_id, l.repeated_id) = o.id::text))",
+                                    outbox->is_ahead_of_relay);
+    rows->is_sent = g_strdup_printf("(%s AND NOT %s)", rows->is_done, discarded);
+}
+
 static void describe_states(struct row_store *rows, const struct outbox *outbox)
 {
     const struct outbox_config *config = &outbox->config->outbox;
@@ -119,6 +148,7 @@ static void describe_states(struct row_store *rows, const struct outbox *outbox)
     rows->is_sent = within(matches_unless_marked, sent);
     rows->is_failed = within(matches_unless_marked, failed);
     rows->is_skipped = within(matches_unless_marked, skipped);
+    rows->is_done = g_strdup_printf("(%s OR %s)", rows->is_sent, rows->is_skipped);
     /* A mark can end a row's match with outbox.where, but not its being an event. */
     if (strcmp(rows->matches, matches_unless_marked) == 0)
         rows->is_event = g_strdup(rows->matches);
@@ -197,6 +227,8 @@ struct row_store *row_store_new(const struct outbox *outbox)
     for (int i = 0; i < layout->id_count; i++)
         rows->id_is_indexed |= outbox_column(outbox, layout->ids[i])->leads_index;
     describe_states(rows, outbox);
+    if (outbox_is_appended(outbox))
+        describe_appended(rows, outbox);
     describe_marks(rows, outbox);
     return rows;
 }
@@ -206,7 +238,8 @@ void row_store_free(struct row_store *rows)
     char *texts[] = {rows->select_list, rows->id,           rows->time,           rows->due,
                      rows->is_event,    rows->is_pending,   rows->is_sent,        rows->is_failed,
                      rows->is_skipped,  rows->is_unlisted,  rows->is_waiting,     rows->matches,
-                     rows->bytes,       rows->oldest_first, rows->marked_columns, rows->sent_at};
+                     rows->bytes,       rows->oldest_first, rows->marked_columns, rows->sent_at,
+                     rows->is_done};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         g_free(texts[i]);
     for (int mark = 0; mark < MARK_COUNT; mark++)

@@ -24,6 +24,7 @@ struct row_store {
     char *is_event;
     char *is_pending; /* with nothing to mark, every event is pending and none is sent */
     char *is_sent, *is_failed, *is_skipped;
+    char *is_done;     /* nothing more is to become of it, so retention may remove it */
     char *is_unlisted; /* its status is none of those, and only that may keep it from matching */
     char *is_waiting;  /* its due time is still to come */
     char *matches;     /* the row matches all of outbox.where */

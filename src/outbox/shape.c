@@ -170,8 +170,8 @@ struct outbox *shape_table(struct shaping *shaping, struct table *table, struct 
     outbox->config = shaping->config;
     outbox->table = table;
     outbox->name = table->sql_name;
-    if (!find_columns(outbox, err) || !shape_status(shaping, outbox, err) ||
-        !shape_times(shaping, outbox, err))
+    if (!find_columns(outbox, err) || !shape_append(shaping, outbox, err) ||
+        !shape_status(shaping, outbox, err) || !shape_times(shaping, outbox, err))
         return NULL;
     if (!shape_filter(shaping, outbox, err) || !find_needed_columns(outbox, err))
         return NULL;

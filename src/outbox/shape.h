@@ -25,5 +25,6 @@ const char *shaping_print(struct shaping *shaping, const char *sql_type, const c
                           struct error *err);
 
 /* Parts of shape_table(), each in the file of its name. */
+MUST_CHECK bool shape_append(struct shaping *shaping, struct outbox *outbox, struct error *err);
 MUST_CHECK bool shape_status(struct shaping *shaping, struct outbox *outbox, struct error *err);
 MUST_CHECK bool shape_times(struct shaping *shaping, struct outbox *outbox, struct error *err);

@@ -23,7 +23,7 @@ bool admission_check_encoders(const struct outboxes *outboxes, struct error *err
 bool admission_check_wal2json(const struct db *db, const struct table *table, struct error *err)
 {
     bool is_utf8 = g_strcmp0(PQparameterStatus(db->conn, "server_encoding"), "UTF8") == 0;
-    if (is_utf8 && !(table && table->partitioned))
+    if (is_utf8 && !(table && table->partitioned && !table->is_appended))
         return true;
     error_set(err, ERROR_OPERATOR, "wal2json cannot serve %s: %s",
               table ? table->sql_name : "the outbox",

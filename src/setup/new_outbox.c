@@ -162,7 +162,13 @@ void new_outbox_append(GString *sql, const struct config *config, const char *ta
     add(&columns, outbox->payload_column, "text NOT NULL");
     bool has_topic = config_is_set(config, "outbox", "topic");
     add(&columns, "destination", has_topic ? "varchar(255)" : "varchar(255) NOT NULL");
-    g_autofree char *is_pending = add_status(&columns, outbox);
+    if (outbox->layout == LAYOUT_APPEND) {
+        /* A time for each row keeps their order where they are read from the table. */
+        add(&columns, "created_at", "timestamptz NOT NULL DEFAULT clock_timestamp()");
+        add(&columns, "xid", "bigint NOT NULL DEFAULT txid_current()");
+    }
+    g_autofree char *is_pending =
+        outbox->layout == LAYOUT_APPEND ? NULL : add_status(&columns, outbox);
     add_times(&columns, outbox);
     add_other_columns(&columns, outbox);
 
@@ -170,17 +176,25 @@ void new_outbox_append(GString *sql, const struct config *config, const char *ta
     g_string_append_printf(sql,
                            "-- The outbox, with the columns that the configuration names.\n"
                            "DO $walpost$\nBEGIN\n    IF to_regclass(%s) IS NULL THEN\n"
-                           "        CREATE TABLE %s (%s\n        );\n",
+                           "        CREATE TABLE %s (%s\n        )",
                            literal, table, columns.differ ? definitions->str : usual_columns);
-    if (!columns.differ) {
+    if (outbox->layout == LAYOUT_APPEND) {
+        g_string_append_printf(sql,
+                               " PARTITION BY RANGE (id);\n"
+                               "        CREATE INDEX ON %s USING brin (xid, created_at)\n"
+                               "            WITH (pages_per_range = 256, autosummarize)",
+                               table);
+    } else if (!columns.differ) {
         g_string_append_printf(
-            sql, "        CREATE INDEX ON %s (created_at) WHERE NOT is_published;\n", table);
+            sql, ";\n        CREATE INDEX ON %s (created_at) WHERE NOT is_published", table);
     } else if (is_pending) {
         g_autofree char *bare =
             bare_name(outbox->time_column ? outbox->time_column : outbox->id_column);
         g_autofree char *column = sql_identifier(bare);
-        g_string_append_printf(sql, "        CREATE INDEX ON %s (%s) WHERE %s;\n", table, column,
+        g_string_append_printf(sql, ";\n        CREATE INDEX ON %s (%s) WHERE %s", table, column,
                                is_pending);
     }
-    g_string_append(sql, "    END IF;\nEND\n$walpost$;\n\n");
+    g_string_append(sql, ";\n    END IF;\nEND\n$walpost$;\n\n");
+    if (outbox->layout == LAYOUT_APPEND)
+        g_string_append_printf(sql, "CALL walpost.append_set_up(%s);\n\n", literal);
 }
