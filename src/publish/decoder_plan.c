@@ -36,8 +36,14 @@ static struct decoder_table describe(const struct outbox *outbox, bool columns_m
             (struct decoder_column){table->columns[i].name, table->columns[i].type == TYPE_BYTEA,
                                     outbox->needs_column[i] && !is_excused};
     }
-    return (struct decoder_table){table->schema, table->name, .columns = columns,
-                                  .column_count = (size_t)table->column_count};
+    struct decoder_table described = {table->schema, table->name, .columns = columns,
+                                      .column_count = (size_t)table->column_count};
+    /* wal2json goes by the names of partitions, and these come and go in a schema of their own. */
+    if (outbox_is_appended(outbox)) {
+        described.schema = outbox->partition_schema;
+        described.name = NULL;
+    }
+    return described;
 }
 
 /* wal2json knows no wildcard but a whole name. */
