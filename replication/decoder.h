@@ -1,5 +1,5 @@
-/* Turns an output plugin's messages into some tables' inserts and the transactions around them.
- * Both plugins give the same changes. No I/O. One thread at a time. */
+/* Turns an output plugin's messages into some tables' inserts, logical messages, and the
+ * transactions around them. Both plugins give the same changes. No I/O. One thread at a time. */
 #pragma once
 
 #include "replication/charset.h"
@@ -36,6 +36,15 @@ struct decoder_plan {
      * applied to names. Values stay as they were sent. */
     const char *publication;
     const struct charset *charset;
+    /* Logical messages are given too. pgoutput has them from PostgreSQL 14. */
+    bool has_messages;
+    const char *only_prefix; /* wal2json then leaves out all others; may be NULL */
+};
+
+/* What pg_logical_emit_message() wrote. wal2json cuts the content at its first NUL. */
+struct logical_message {
+    struct slice prefix, content;
+    bool is_transactional; /* otherwise it comes between transactions */
 };
 
 /* A table as it was when a row was logged. */
@@ -55,6 +64,7 @@ enum change_kind {
     CHANGE_BEGIN,
     CHANGE_INSERT,
     CHANGE_OTHER, /* an insert into a table that the plan does not have */
+    CHANGE_MESSAGE,
     CHANGE_COMMIT,
     CHANGE_INCOMPLETE, /* an insert that lacks a required column */
     CHANGE_MALFORMED,
@@ -64,12 +74,14 @@ struct change {
     enum change_kind kind;
     uint32_t xid;      /* BEGIN */
     int64_t commit_us; /* BEGIN; since 1970 */
-    lsn_t lsn;         /* BEGIN: where the commit record starts. COMMIT: where it ends. */
-    /* These two last until the next call, and no longer than the message. */
+    /* BEGIN: where the commit record starts. COMMIT and MESSAGE: where their record ends. */
+    lsn_t lsn;
+    /* The rest last until the next call, and no longer than the message. */
     const struct logged_table *table; /* INSERT, OTHER and INCOMPLETE */
     /* Values as PostgreSQL prints them. INSERT: one for each column of the plan's table. OTHER: one
      * for each logged column. */
     const struct slice *row;
+    const struct logical_message *message;
 };
 
 struct decoder {

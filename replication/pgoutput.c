@@ -8,6 +8,7 @@ struct pgoutput {
     const struct decoder_plan *plan;
     GHashTable *indexes;   /* from the OID of a table or partition to 1 + its index in the plan */
     GHashTable *relations; /* from an OID to the logged_table of its last Relation message */
+    struct logical_message message;
     struct slice row[MOST_COLUMNS];
 };
 
@@ -90,6 +91,15 @@ static struct change read_insert(struct pgoutput *self, struct cursor *cursor)
     return change;
 }
 
+static struct change read_message(struct pgoutput *self, struct cursor *cursor)
+{
+    self->message.is_transactional = cursor_number(cursor, 1) & 1;
+    lsn_t lsn = cursor_number(cursor, 8);
+    self->message.prefix = cursor_string(cursor);
+    self->message.content = cursor_bytes(cursor, cursor_number(cursor, 4));
+    return (struct change){CHANGE_MESSAGE, .lsn = lsn, .message = &self->message};
+}
+
 static struct change decode(struct decoder *decoder, struct slice message)
 {
     struct pgoutput *self = (struct pgoutput *)decoder;
@@ -108,12 +118,15 @@ static struct change decode(struct decoder *decoder, struct slice message)
     case 'I':
         change = read_insert(self, &cursor);
         break;
-    case 'U': /* update, delete, truncate, origin, type and message */
+    case 'M':
+        if (self->plan->has_messages)
+            change = read_message(self, &cursor);
+        break;
+    case 'U': /* update, delete, truncate, origin and type */
     case 'D':
     case 'T':
     case 'O':
     case 'Y':
-    case 'M':
         break;
     default:
         cursor.failed = true;
@@ -134,7 +147,13 @@ struct decoder *pgoutput_new(const struct decoder_plan *plan)
 {
     g_autofree char *publication = charset_encode(plan->charset, plan->publication);
     g_autofree char *identifier = quote_with("\"", publication);
-    char *options[] = {"proto_version", "1", "publication_names", identifier, NULL};
+    char *options[] = {"proto_version",
+                       "1",
+                       "publication_names",
+                       identifier,
+                       plan->has_messages ? "messages" : NULL,
+                       "true",
+                       NULL};
     struct pgoutput *self = g_new(struct pgoutput, 1);
     self->decoder = (struct decoder){decode, release, g_strdupv(options)};
     self->plan = plan;

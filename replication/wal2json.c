@@ -25,6 +25,7 @@ struct wal2json {
     GHashTable *indexes; /* to 1 + the table's index in the plan */
     GHashTable *logged;  /* to the logged_table of its last row */
     GString *key;
+    struct logical_message logical;
     struct slice row[MOST_COLUMNS];
     char *text; /* for values that are not a part of the message */
     size_t text_room;
@@ -160,17 +161,42 @@ static bool read_value(struct wal2json *self, int token, int table, int column, 
     return *next != NULL;
 }
 
+static void make_room(struct wal2json *self)
+{
+    if (self->message.size <= self->text_room && self->text_room <= KEPT_TEXT_BYTES)
+        return;
+    g_free(self->text);
+    self->text_room = self->message.size + 2 * (size_t)MOST_COLUMNS;
+    self->text = g_malloc(self->text_room + 2 * (size_t)MOST_COLUMNS);
+}
+
+static struct change read_message(struct wal2json *self)
+{
+    struct change change = {CHANGE_MESSAGE, .message = &self->logical};
+    int prefix = find_member(self, "prefix");
+    int content = find_member(self, "content");
+    if (prefix < 0 || content < 0 || self->tokens[prefix].end > self->tokens[content].start ||
+        !read_lsn(self, "lsn", &change.lsn))
+        return malformed;
+    make_room(self);
+    char *middle = unescape_json(token_text(self, prefix), self->text);
+    char *end = middle ? unescape_json(token_text(self, content), middle) : NULL;
+    if (!end)
+        return malformed;
+    self->logical = (struct logical_message){
+        {self->text, (size_t)(middle - self->text)},
+        {middle, (size_t)(end - middle)},
+        slice_is(token_text(self, find_member(self, "transactional")), "true")};
+    return change;
+}
+
 static struct change read_insert(struct wal2json *self)
 {
     int array = find_member(self, "columns");
     int count = array < 0 ? 0 : self->tokens[array].size;
     if (array < 0 || count > MOST_COLUMNS || array + count * COLUMN_TOKENS >= self->token_count)
         return malformed;
-    if (self->message.size > self->text_room || self->text_room > KEPT_TEXT_BYTES) {
-        g_free(self->text);
-        self->text_room = self->message.size + 2 * (size_t)MOST_COLUMNS;
-        self->text = g_malloc(self->text_room + 2 * (size_t)MOST_COLUMNS);
-    }
+    make_room(self);
     /* Only values that stand apart can be unescaped side by side into the message's size. */
     for (int i = array + 1; i <= array + count * COLUMN_TOKENS; i++) {
         bool opens = (i - array) % COLUMN_TOKENS == 1;
@@ -198,9 +224,10 @@ static struct change decode(struct decoder *decoder, struct slice message)
     static const char start[] = "{\"action\":\"";
     if (message.size < sizeof start || memcmp(message.data, start, sizeof start - 1) != 0)
         return malformed;
-    /* A logical message gets past the filters, and need not be valid JSON. */
+    /* A logical message gets past the filters of tables and actions. */
     char action = message.data[sizeof start - 1];
-    if (action != 'B' && action != 'C' && action != 'I')
+    bool is_message = action == 'M' && self->plan->has_messages;
+    if (action != 'B' && action != 'C' && action != 'I' && !is_message)
         return (struct change){CHANGE_NONE};
 
     jsmn_parser parser;
@@ -209,6 +236,8 @@ static struct change decode(struct decoder *decoder, struct slice message)
     self->token_count = jsmn_parse(&parser, message.data, message.size, self->tokens, MOST_TOKENS);
     if (self->token_count < 1)
         return malformed;
+    if (is_message)
+        return read_message(self);
     if (action == 'I')
         return read_insert(self);
     return action == 'B' ? read_begin(self) : read_commit(self);
@@ -252,10 +281,11 @@ static char **options_for(const struct decoder_plan *plan)
         append_pattern(list, (struct decoder_pattern){plan->tables->schema, plan->tables->name});
     for (size_t i = 0; i < plan->pattern_count; i++)
         append_pattern(list, plan->patterns[i]);
-    return g_strdupv((char *[]){"format-version", "2", "actions", "insert", "add-tables", list->str,
-                                "include-xids", "1", "include-lsn", "1", "include-timestamp", "1",
-                                "include-types", "0", "include-schemas",
-                                plan->pattern_count > 0 ? "1" : "0", NULL});
+    return g_strdupv(
+        (char *[]){"format-version", "2", "actions", "insert", "add-tables", list->str,
+                   "include-xids", "1", "include-lsn", "1", "include-timestamp", "1",
+                   "include-types", "0", "include-schemas", plan->pattern_count > 0 ? "1" : "0",
+                   plan->only_prefix ? "add-msg-prefixes" : NULL, (char *)plan->only_prefix, NULL});
 }
 
 struct decoder *wal2json_new(const struct decoder_plan *plan)

@@ -126,6 +126,13 @@ void window_replace(struct window *window, uint64_t ticket, void *item, size_t b
     entry->bytes = bytes;
 }
 
+void window_resize(struct window *window, uint64_t ticket, size_t bytes)
+{
+    struct entry *entry = entry_of(window, ticket);
+    window->bytes = window->bytes - entry->bytes + bytes;
+    entry->bytes = bytes;
+}
+
 void *window_item(const struct window *window, uint64_t ticket)
 {
     return entry_of(window, ticket)->item;

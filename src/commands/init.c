@@ -21,7 +21,7 @@ static const GOptionEntry flags[] = {
      "repeated",
      "NAME"},
     {"application", 0, 0, G_OPTION_ARG_NONE, &application,
-     "With --print grants: a role that saves and schedules events", NULL},
+     "With --print grants: a role that saves, emits and schedules events", NULL},
     {"adopt", 0, 0, G_OPTION_ARG_NONE, &adopt,
      "Go on from another tool's slot, named in relay.slot, with no backfill", NULL},
     {"only", 0, 0, G_OPTION_ARG_STRING, &only,

@@ -47,6 +47,11 @@ static const struct option options[] = {
      "Expanding keeps members that are null."},
     {"expand_keeps_empty_arrays", OPTION_BOOL, FIELD(expand_keeps_empty_arrays), "false",
      "Expanding keeps members that are empty arrays."},
+    {"message_prefix", OPTION_TEXT, FIELD(message_prefix), "",
+     "With messages: also relay those whose prefix matches this regular expression, in any letter "
+     "case. Each is a JSON object, whose members stand for the columns."},
+    {"message_keeps_nulls", OPTION_BOOL, FIELD(message_keeps_nulls), "false",
+     "Members of such a message that are null are kept."},
     {"decimals", OPTION_CHOICE, FIELD(decimals), "precise", "Debezium's `decimal.handling.mode`.",
      .choices = "precise|double|string"},
     {"times", OPTION_CHOICE, FIELD(times), "adaptive", "Debezium's `time.precision.mode`.",
@@ -55,6 +60,14 @@ static const struct option options[] = {
      .choices = "bytes|base64|base64-url-safe|hex"},
     {0},
 };
+
+GRegex *debezium_message_prefix(const struct debezium_config *config)
+{
+    if (!config->message_prefix)
+        return NULL;
+    g_autofree char *whole = g_strdup_printf("\\A(?:%s)\\z", config->message_prefix);
+    return g_regex_new(whole, G_REGEX_CASELESS, 0, NULL);
+}
 
 enum converter debezium_header_converter(const struct debezium_config *config)
 {
@@ -84,6 +97,20 @@ char **placement_parse(const char *entry, enum place *place)
     return NULL;
 }
 
+static bool check_message_prefix(const struct config *config, struct error *err)
+{
+    if (!config->debezium.message_prefix)
+        return true;
+    if (config->relay.format != FORMAT_DEBEZIUM || !outbox_config_has_messages(&config->outbox))
+        return FAIL(err, ERROR_CONFIG,
+                    "debezium.message_prefix needs relay.format = debezium, and outbox.messages = "
+                    "true or outbox.layout = messages");
+    g_autoptr(GRegex) regex = debezium_message_prefix(&config->debezium);
+    if (!regex)
+        return FAIL(err, ERROR_CONFIG, "debezium.message_prefix is not a regular expression");
+    return true;
+}
+
 static bool check(const struct config *config, const void *values, struct error *err)
 {
     const struct debezium_config *debezium = values;
@@ -104,7 +131,7 @@ static bool check(const struct config *config, const void *values, struct error 
                 "debezium.placements: \"%s\" is not column:header|envelope|partition[:name]",
                 *entry);
     }
-    return true;
+    return check_message_prefix(config, err);
 }
 
 const struct section debezium_section = {

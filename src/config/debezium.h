@@ -32,6 +32,8 @@ struct debezium_config {
         MISSING_PLACEMENT_IGNORE
     } on_missing_placement;
     char *timestamp_column, *trace_column;
+    char *message_prefix;
+    bool message_keeps_nulls;
     bool tombstone_on_empty;
     bool expand_json, expand_keeps_nulls, expand_keeps_empty_arrays;
     enum {
@@ -53,6 +55,10 @@ struct debezium_config {
 };
 
 extern const struct section debezium_section;
+
+/* A new expression that matches the whole of a prefix. NULL where the option is not set or not
+ * valid, which it is in a loaded configuration. */
+GRegex *debezium_message_prefix(const struct debezium_config *config);
 
 enum converter debezium_header_converter(const struct debezium_config *config);
 /* The converter that does the work for a value that is, or is not, bytes. */

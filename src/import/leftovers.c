@@ -31,7 +31,7 @@ static const struct rule {
     {"slot\\.drop\\.on\\.stop", "true", WARN,
      "stopping the connector drops its slot; run `walpost init` with another relay.slot and "
      "relay.backfill = none first, in place of `init --adopt`"},
-    {"message\\.prefix\\..*", NULL, IGNORE, "logical messages are never published"},
+    {"message\\.prefix\\..*", NULL, IGNORE, "no transform hands logical messages to the router"},
     {"heartbeat\\..*|topic\\.heartbeat\\..*", NULL, IGNORE,
      "walpost needs no heartbeats to release WAL, and sends none"},
     {"errors\\.tolerance|event\\.(processing|converting)\\.failure\\.handling\\.mode", NULL, IGNORE,

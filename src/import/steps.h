@@ -12,6 +12,11 @@ struct predicate {
     bool is_negated;
 };
 
+/* The predicates that decide what gets to the router. */
+struct routing {
+    struct predicate router, message_decoder;
+};
+
 /* The connection, the slot and the snapshot. */
 void import_database(struct draft *draft);
 /* Returns walpost's name for it. */
@@ -20,15 +25,17 @@ const char *import_header_converter(struct draft *draft);
 void import_converters(struct draft *draft);
 /* The connector's settings that shape the records. Returns the topic prefix, or NULL. */
 const char *import_context(struct draft *draft);
-/* The outbox router and the transforms after it. Returns the router's predicate. */
-struct predicate import_transforms(struct draft *draft, const char *header_converter);
+/* The outbox router and the transforms around it. */
+struct routing import_transforms(struct draft *draft, const char *header_converter);
+/* DecodeLogicalDecodingMessageContent, whose settings start with `prefix`. */
+void import_message_decoder(struct draft *draft, const char *prefix);
 /* The outbox router, whose settings start with `prefix`. */
 void import_router(struct draft *draft, const char *prefix);
 /* Refuses a router's regular expression or replacement if it is malformed. */
 void import_check_route(struct draft *draft, const char *regex_key, const char *regex,
                         const char *replacement_key, const char *replacement);
-/* The tables that the connector captures and that `predicate` lets through to the router. */
-void import_tables(struct draft *draft, const char *topic_prefix, struct predicate predicate);
+/* The tables that the connector captures and that get to the router, if not only messages do. */
+void import_tables(struct draft *draft, const char *topic_prefix, struct routing routing);
 bool import_is_registry_converter(const char *class);
 /* Sets [registry] for such a converter of the key or the value, after import_router(). Returns the
  * converter of [debezium] that goes with it, or NULL where it was refused. */

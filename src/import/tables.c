@@ -264,17 +264,47 @@ static void set_tables(struct draft *draft, const GPtrArray *tables)
                       g_regex_match_simple("[*?][^,.]*\\.", list->str, 0, 0));
 }
 
-void import_tables(struct draft *draft, const char *topic_prefix, struct predicate predicate)
+/* A message's topic is "prefix.message" until the router has it. */
+static void check_passes_messages(struct draft *draft, const char *prefix,
+                                  struct predicate predicate)
 {
+    if (predicate.pattern && !holds(draft, predicate, prefix, "message"))
+        draft_refuse(draft, CONNECTOR, predicate.key,
+                     "it keeps logical messages from the router, and walpost publishes no others");
+}
+
+static bool names_an_outbox(struct draft *draft, GPtrArray *tables)
+{
+    return tables->len > 0 && !serves_debezium(draft, tables->pdata[0]) &&
+           !g_ptr_array_find_with_equal_func(tables, "*.*", g_str_equal, NULL);
+}
+
+void import_tables(struct draft *draft, const char *topic_prefix, struct routing routing)
+{
+    struct predicate predicate = routing.router;
+    const char *prefix = topic_prefix ? topic_prefix : "";
     const char *key = choose_key(draft, "table.include.list", "table.whitelist");
     g_autoptr(GPtrArray) tables = take_captured(draft, key);
     if (!tables)
         return;
     if (predicate.pattern) {
         g_autoptr(GPtrArray) captured = g_steal_pointer(&tables);
-        tables = keep_routed(draft, captured, topic_prefix ? topic_prefix : "", predicate);
+        tables = keep_routed(draft, captured, prefix, predicate);
     }
     remove_debeziums_own(draft, key, tables);
+    if (routing.message_decoder.key) {
+        check_passes_messages(draft, prefix, routing.message_decoder);
+        check_passes_messages(draft, prefix, predicate);
+        if (!names_an_outbox(draft, tables)) {
+            draft_set(draft, "outbox.layout", "messages");
+            draft_note(draft,
+                       "The connector names no outbox table, so only messages are relayed. If "
+                       "there is one, set outbox.table and outbox.messages = true in place "
+                       "of outbox.layout.");
+            return;
+        }
+        draft_set(draft, "outbox.messages", "true");
+    }
     if (tables->len == 0)
         draft_refuse(draft, CONNECTOR, predicate.key,
                      "it lets no captured table through to the router; a record's topic is still "

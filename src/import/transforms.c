@@ -3,6 +3,8 @@
 #include "import/steps.h"
 
 #define ROUTER_CLASS "io.debezium.transforms.outbox.EventRouter"
+#define DECODER_CLASS                                                                              \
+    "io.debezium.connector.postgresql.transforms.DecodeLogicalDecodingMessageContent"
 #define CONNECT_TRANSFORMS "org.apache.kafka.connect.transforms."
 
 /* What the transforms after the router add up to. */
@@ -180,6 +182,8 @@ static void refuse_transform(struct draft *draft, const char *prefix, const char
     const char *why = "it is missing";
     if (find_transform(class))
         why = "walpost runs this transform only after the outbox router";
+    else if (g_strcmp0(class, DECODER_CLASS) == 0)
+        why = "walpost runs this transform only once, before the outbox router";
     else if (class)
         why = draft_printf(draft,
                            "walpost runs one outbox router, then RegexRouter and InsertHeader, "
@@ -206,7 +210,7 @@ static void ignore_unlisted(struct draft *draft, char **aliases)
     }
 }
 
-struct predicate import_transforms(struct draft *draft, const char *header_converter)
+struct routing import_transforms(struct draft *draft, const char *header_converter)
 {
     enum {
         MAX_TRANSFORMS = 100
@@ -217,7 +221,7 @@ struct predicate import_transforms(struct draft *draft, const char *header_conve
     g_autoptr(GString) headers = g_string_new(NULL);
     json_open(headers, NULL, '{');
     struct chain chain = {header_converter, renames, headers};
-    struct predicate predicate = {0};
+    struct routing routing = {0};
     bool has_router = false;
     for (char **alias = aliases; *alias; alias++) {
         if (!*g_strstrip(*alias))
@@ -229,8 +233,12 @@ struct predicate import_transforms(struct draft *draft, const char *header_conve
             transform->add(draft, prefix, &chain);
         } else if (!has_router && g_strcmp0(class, ROUTER_CLASS) == 0) {
             has_router = true;
-            predicate = take_predicate(draft, prefix);
+            routing.router = take_predicate(draft, prefix);
             import_router(draft, prefix);
+        } else if (!has_router && !routing.message_decoder.key &&
+                   g_strcmp0(class, DECODER_CLASS) == 0) {
+            routing.message_decoder = take_predicate(draft, prefix);
+            import_message_decoder(draft, prefix);
         } else {
             refuse_transform(draft, prefix, class);
         }
@@ -244,5 +252,5 @@ struct predicate import_transforms(struct draft *draft, const char *header_conve
     if (strcmp(headers->str, "{}") != 0)
         draft_set(draft, "debezium.insert_headers", headers->str);
     ignore_unlisted(draft, aliases);
-    return predicate;
+    return routing;
 }

@@ -3,11 +3,14 @@
 #include "base/text.h"
 #include "format/pieces.h"
 #include "outbox/headers.h"
+#include "outbox/member_types.h"
+#include "outbox/messages.h"
 
 struct encoder {
     const struct outbox *outbox;
     const struct format *format;
     void *format_state;
+    struct member_types *member_types;                 /* only for Debezium's messages */
     struct row_template *topic, *key, *type, *payload; /* each NULL where it is not used */
     struct headers *headers;
     struct slice *json; /* for struct row_view */
@@ -81,6 +84,8 @@ struct encoder *encoder_new(const struct outbox *outbox, struct error *err)
         if (!encoder->format_state)
             return NULL;
     }
+    if (strcmp(outbox->name, DEBEZIUM_OUTBOX) == 0)
+        encoder->member_types = member_types_new(outbox);
     return g_steal_pointer(&encoder);
 }
 
@@ -88,6 +93,7 @@ void encoder_free(struct encoder *encoder)
 {
     if (encoder->format_state)
         encoder->format->close(encoder->format_state);
+    g_clear_pointer(&encoder->member_types, member_types_free);
     g_clear_pointer(&encoder->topic, row_template_free);
     g_clear_pointer(&encoder->key, row_template_free);
     g_clear_pointer(&encoder->type, row_template_free);
@@ -180,7 +186,12 @@ bool encoder_encode(struct encoder *encoder, const struct slice *row, struct ori
                               .value = event->payload,
                               .partition = -1,
                               .timestamp_ms = origin.commit_us / 1000};
-    if (!ok || !encoder->format->encode(encoder->format_state, event, record, &encoder->arena, err))
+    void *state = encoder->format_state;
+    if (ok && encoder->member_types) {
+        state = member_types_state(encoder->member_types, row, err);
+        ok = state != NULL;
+    }
+    if (!ok || !encoder->format->encode(state, event, record, &encoder->arena, err))
         return false;
     if (!globs_match(outbox->config->outbox.allow_topics, record->topic))
         return FAIL(err, ERROR_BAD_EVENT, "the topic is outside outbox.allow_topics");

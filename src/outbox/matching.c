@@ -154,6 +154,10 @@ struct matching *matching_find(struct db *db, const struct config *config, struc
     GUARD(matching_free) struct matching *matching = g_new(struct matching, 1);
     *matching = (struct matching){.matches = g_ptr_array_new_with_free_func(match_free),
                                   .by_name = g_hash_table_new(g_str_hash, g_str_equal)};
+    if (config->outbox.layout == LAYOUT_MESSAGES) {
+        matching->is_many = true;
+        return g_steal_pointer(&matching);
+    }
     if (!read_recorded(matching, db, config, err) ||
         !prefer_exact_names(matching, db, patterns, err))
         return NULL;

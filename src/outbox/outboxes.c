@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "outbox/encoder.h"
 #include "outbox/matching.h"
+#include "outbox/messages.h"
 #include "outbox/shape.h"
 
 static void left_out_free(void *pointer)
@@ -130,7 +131,7 @@ struct outboxes *outboxes_load(struct db *db, const struct config *config, struc
     shaping_clear(&shaping);
     if (ok && !outboxes->is_many && outboxes->count == 0)
         ok = FAIL(err, ERROR_TRANSIENT, "table %s is being renamed", config->outbox.table);
-    return ok ? g_steal_pointer(&outboxes) : NULL;
+    return ok && messages_add(outboxes, db->database, err) ? g_steal_pointer(&outboxes) : NULL;
 }
 
 void outboxes_free(struct outboxes *outboxes)
@@ -140,6 +141,8 @@ void outboxes_free(struct outboxes *outboxes)
     g_hash_table_unref(outboxes->by_source);
     for (size_t i = 0; i < outboxes->count; i++)
         outbox_free(outboxes->items[i]);
+    for (int kind = 0; kind < MESSAGE_KINDS; kind++)
+        g_clear_pointer(&outboxes->messages[kind], messages_free);
     g_free(outboxes->items);
     g_ptr_array_unref(outboxes->left_out);
     g_free(outboxes->fingerprint);
@@ -160,6 +163,8 @@ void outboxes_leave_out(struct outboxes *outboxes, const struct outbox *outbox,
         outboxes->items[i] = outboxes->items[i + 1];
         outboxes->items[i]->index = i;
     }
+    for (int kind = 0; kind < MESSAGE_KINDS && outboxes->messages[kind]; kind++)
+        outboxes->messages[kind]->index--;
     outbox_free(leaving);
 }
 

@@ -16,13 +16,21 @@ struct left_out {
     char *text, *hint; /* a sentence that names it, and the remedy */
 };
 
+enum message_kind {
+    MESSAGES_OF_EMIT,
+    MESSAGES_OF_DEBEZIUM,
+    MESSAGE_KINDS
+};
+
 struct outboxes {
     const struct config *config;
     /* outbox.table is a list or a glob, or once was for this slot. Only then can `count` be other
-     * than 1. */
+     * than 1. With outbox.layout = messages it is 0. */
     bool is_many;
     struct outbox **items; /* ordered by name */
     size_t count;
+    /* As in outbox/messages.h, or NULL. They are not among the items, and no look-up finds them. */
+    struct outbox *messages[MESSAGE_KINDS];
     GPtrArray *left_out; /* of struct left_out */
     /* Changes when a matching table comes, goes, is renamed or gets another owner. */
     char *fingerprint;

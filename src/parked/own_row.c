@@ -73,8 +73,24 @@ char *parked_row_ids_query(const struct outbox *outbox)
         outbox->rows->id, outbox->name, joined);
 }
 
+/* A message has no row, so its copy is all that there is. */
+static char *copies_query(const struct outbox *outbox)
+{
+    GString *sql = g_string_new("SELECT ");
+    for (int i = 0; i < outbox->table->column_count; i++) {
+        g_autofree char *copied = copied_value(outbox, i);
+        g_string_append_printf(sql, "%s, ", copied);
+    }
+    g_string_append(sql, "u.place, -p.number, p.commit_lsn"
+                         " FROM unnest($1::bigint[]) WITH ORDINALITY u (number, place)"
+                         " JOIN walpost.parked p ON p.number = u.number ORDER BY u.place");
+    return g_string_free(sql, FALSE);
+}
+
 char *parked_events_query(const struct outbox *outbox)
 {
+    if (!outbox->rows)
+        return copies_query(outbox);
     GString *sql = g_string_new("SELECT DISTINCT ON (u.place) ");
     for (int i = 0; i < outbox->table->column_count; i++) {
         g_autofree char *copied = copied_value(outbox, i);

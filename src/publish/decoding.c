@@ -26,6 +26,11 @@ bool decoding_open(struct decoding *decoding, struct db *db, const struct slot_p
         !decoder_plan_fill(&decoding->tables, db, outboxes, decoding->patterns,
                            plan->columns_may_be_new, err))
         return false;
+    if (outboxes->messages[MESSAGES_OF_EMIT]) {
+        decoding->messages = message_reader_new(db, outboxes, &decoding->tables, err);
+        if (!decoding->messages)
+            return false;
+    }
     decoding->tables.publication = plan->publication;
     decoding->tables.charset = encoding_charset(decoding->encoding);
     decoding->decoder = strcmp(plan->plugin, "wal2json") == 0 ? wal2json_new(&decoding->tables)
@@ -38,6 +43,7 @@ void decoding_clear(struct decoding *decoding)
     if (decoding->decoder)
         decoding->decoder->free(decoding->decoder);
     decoder_plan_clear(&decoding->tables);
+    g_clear_pointer(&decoding->messages, message_reader_free);
     g_clear_pointer(&decoding->encoding, encoding_free);
     g_clear_pointer(&decoding->patterns, g_ptr_array_unref);
     g_clear_pointer(&decoding->gone_tables, g_ptr_array_unref);
@@ -181,6 +187,32 @@ static bool take_incomplete(struct decoding *decoding, struct window *window, st
                 outbox->name, lsn_text(commit_lsn).text, change.table->lacking);
 }
 
+/* One that is not transactional has no commit. To be parked, it counts as a transaction of its own,
+ * which ends with its record. */
+static void take_message(struct decoding *decoding, struct publisher *publisher,
+                         struct change change)
+{
+    struct window *window = publisher_window(publisher);
+    bool is_alone = !decoding->in_transaction;
+    lsn_t commit_lsn = is_alone ? change.lsn - 1 : decoding->origin.commit_lsn;
+    const struct outbox *outbox =
+        message_reader_find(decoding->messages, change.message->prefix, commit_lsn);
+    if (!outbox)
+        return;
+    if (is_alone)
+        begin(decoding, window,
+              (struct change){.lsn = commit_lsn, .commit_us = window_head(window).time_us}, 0);
+    if (!decoding->in_transaction)
+        return;
+    if (window_count(window))
+        message_reader_offer(decoding->messages, publisher, outbox, change.message,
+                             decoding->origin);
+    if (is_alone) {
+        decoding->in_transaction = false;
+        window_commit(window, change.lsn);
+    }
+}
+
 static bool take_data(struct decoding *decoding, struct publisher *publisher,
                       const struct stream_message *message, struct error *err)
 {
@@ -197,6 +229,9 @@ static bool take_data(struct decoding *decoding, struct publisher *publisher,
         break;
     case CHANGE_OTHER:
         take_other(decoding, publisher, change);
+        break;
+    case CHANGE_MESSAGE:
+        take_message(decoding, publisher, change);
         break;
     case CHANGE_COMMIT:
         decoding->in_transaction = false;

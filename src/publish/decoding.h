@@ -3,6 +3,7 @@
 
 #include "outbox/outboxes.h"
 #include "publish/encoding.h"
+#include "publish/message_reader.h"
 #include "publish/source.h"
 #include "replication/decoder.h"
 #include "replication/snapshot.h"
@@ -43,6 +44,7 @@ struct decoding {
     struct encoding *encoding;
     GPtrArray *patterns;
     GPtrArray *gone_tables;
+    struct message_reader *messages; /* NULL where the pipeline has none */
     struct error warning; /* the server's, that it leaves changes out; else its text is empty */
 };
 

@@ -94,6 +94,9 @@ bool continuity_check_outboxes(const struct state *state, const struct outboxes 
         error_set(err, ERROR_CONFIG, "slot \"%s\" serves table %s, not %s", state->name,
                   state->outbox,
                   outboxes->is_many ? outboxes->config->outbox.table : outboxes->items[0]->name);
+        if (outboxes->config->outbox.layout == LAYOUT_MESSAGES)
+            return FAIL_HINT(err, "set outbox.messages = true in place of the layout, or give the "
+                                  "table up with `walpost drop` first");
         return FAIL_HINT(err, "list both in outbox.table, or give each a relay.slot and "
                               "relay.publication of its own");
     }

@@ -2,11 +2,6 @@
 
 #include "db/feature.h"
 
-/* The migration that came with them. */
-enum {
-    VERSION = 14
-};
-
 /* Version 0.1.0 would publish other rows, give them other ids, or mark them otherwise. */
 static bool changes_rows(const struct outbox_config *outbox)
 {
@@ -26,15 +21,18 @@ bool features_record(struct db *db, const char *slot, const struct outboxes *out
 {
     const struct outbox_config *outbox = outboxes ? &outboxes->config->outbox : NULL;
     const struct {
-        const char *name;
+        struct feature feature;
         bool is_used;
     } features[] = {
-        {"several tables", outboxes && outboxes->is_many},
-        {"newer [outbox] options", outbox && (changes_rows(outbox) || changes_records(outbox))},
+        {{"several tables", 14},
+         outboxes && outboxes->is_many && outbox->layout != LAYOUT_MESSAGES},
+        {{"outbox.layout = append", 18}, outbox && outbox->layout == LAYOUT_APPEND},
+        {{"messages", 16}, outbox && outbox_config_has_messages(outbox)},
+        {{"newer [outbox] options", 14},
+         outbox && (changes_rows(outbox) || changes_records(outbox))},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(features); i++) {
-        if (!feature_set(db, slot, (struct feature){features[i].name, VERSION}, features[i].is_used,
-                         err))
+        if (!feature_set(db, slot, features[i].feature, features[i].is_used, err))
             return false;
     }
     return true;

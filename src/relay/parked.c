@@ -3,6 +3,7 @@
 #include "base/stop.h"
 #include "base/text.h"
 #include "db/sql.h"
+#include "outbox/messages.h"
 #include "outbox/row_store.h"
 #include "parked/discarded.h"
 #include "parked/parked.h"
@@ -25,6 +26,9 @@ static const struct outbox *outbox_named(const struct outboxes *outboxes, const 
 {
     if (!outboxes)
         return NULL;
+    if (messages_have_name(name))
+        return outboxes
+            ->messages[strcmp(name, EMIT_OUTBOX) == 0 ? MESSAGES_OF_EMIT : MESSAGES_OF_DEBEZIUM];
     if (!outboxes->is_many)
         return outboxes->items[0];
     return name ? outboxes_by_name(outboxes, name) : NULL;
@@ -105,7 +109,7 @@ bool parked_retry(const struct config *config, const char *chosen, struct parked
 static bool give_up_rows(struct db *db, const struct outbox *outbox, const char *numbers,
                          struct error *err)
 {
-    if (outbox->config->outbox.status_failed)
+    if (!outbox->rows || outbox->config->outbox.status_failed)
         return true;
     if (!table_require_visible(db, outbox->table, err))
         return false;

@@ -173,6 +173,29 @@ bool provision_slot(struct session *session, int64_t *listed, struct error *err)
     return session_reread(session, err);
 }
 
+static void report_lost_rows(const struct session *session, bool may_replay, lsn_t from, lsn_t to)
+{
+    if (may_replay && from >= session->state.blind_before)
+        log_warning("rows deleted since are gone, unless `walpost replay --from %s --to %s` is run "
+                    "within replay.window",
+                    lsn_text(from).text, lsn_text(to).text);
+    else
+        log_warning(
+            "rows deleted since are gone, as `walpost replay --from` no longer reaches them");
+}
+
+/* No change to a table or a publication hides a message from the replay slot. */
+static void report_lost_messages(bool may_replay, lsn_t from, lsn_t to)
+{
+    g_autofree char *remedy =
+        may_replay ? g_strdup_printf("run `walpost replay --from %s --to %s --table 'walpost.*'` "
+                                     "within replay.window",
+                                     lsn_text(from).text, lsn_text(to).text)
+                   : g_strdup("they are lost, unless the application writes them again");
+    log_error("messages committed from %s to %s were not published, and no table holds them; %s",
+              lsn_text(from).text, lsn_text(to).text, remedy);
+}
+
 bool provision_recover(struct session *session, enum backfill rows, struct error *err)
 {
     struct state old = session->state;
@@ -187,6 +210,11 @@ bool provision_recover(struct session *session, enum backfill rows, struct error
     if (!outboxes->is_many &&
         !admission_run(session->db, outboxes, (struct admission){0, old.plugin, publication}, err))
         return false;
+    /* Should this process die on the way, nothing else would say where the gap began. */
+    bool has_messages = outbox_config_has_messages(&session->config->outbox);
+    if (has_messages)
+        log_warning("a new slot will not have the messages committed after %s",
+                    lsn_text(old.position.done_lsn).text);
     if (!marks_apply_deferred(session->db, old.name, outboxes, err) ||
         !preflight_free_slots(session->db, !old.slot.exists, err) ||
         !state_drop_slot(session->db, old.name, err) ||
@@ -197,16 +225,16 @@ bool provision_recover(struct session *session, enum backfill rows, struct error
 
     lsn_t from = old.position.done_lsn;
     lsn_t to = session->state.position.done_lsn;
-    log_warning("made slot \"%s\" anew after a gap from %s to %s; publishing %s rows of %s: %s",
-                old.name, lsn_text(from).text, lsn_text(to).text, backfill_name(rows),
-                session->state.outbox, number_text(listed).text);
-    if (replay_slot_reaches(session->config, &replay_slot, from, to) &&
-        from >= session->state.blind_before)
-        log_warning("rows deleted since are gone, unless `walpost replay --from %s --to %s` is run "
-                    "within replay.window",
-                    lsn_text(from).text, lsn_text(to).text);
-    else
-        log_warning(
-            "rows deleted since are gone, as `walpost replay --from` no longer reaches them");
+    bool may_replay = replay_slot_reaches(session->config, &replay_slot, from, to);
+    if (session->config->outbox.layout == LAYOUT_MESSAGES) {
+        log_warning("made slot \"%s\" anew", old.name);
+    } else {
+        log_warning("made slot \"%s\" anew after a gap from %s to %s; publishing %s rows of %s: %s",
+                    old.name, lsn_text(from).text, lsn_text(to).text, backfill_name(rows),
+                    session->state.outbox, number_text(listed).text);
+        report_lost_rows(session, may_replay, from, to);
+    }
+    if (has_messages)
+        report_lost_messages(may_replay, from, to);
     return true;
 }

@@ -16,6 +16,7 @@ struct run {
     struct session *session;
     GHashTable *tables; /* the set of outboxes that were asked for */
     GHashTable *ids;    /* the set of ids that the rows are filtered by, or NULL */
+    bool has_tables;    /* not only messages were asked for */
     char slot[64];
     struct source *source;
     struct publisher *publisher;
@@ -53,7 +54,7 @@ static bool choose(void *pointer, const struct event *event, struct record *reco
         return false;
     if (replay->to_topic)
         record->topic = slice_of(replay->to_topic);
-    if (!replay->dry_run)
+    if (!replay->dry_run || replay->is_quiet)
         return true;
     bool is_many = run->session->outboxes->is_many;
     print_field(event->id, '\t');
@@ -65,10 +66,14 @@ static bool choose(void *pointer, const struct event *event, struct record *reco
 }
 
 /* A server that shuts down closes the ordinary connection, and then waits for the stream. */
-static bool tend_stream(void *pointer, struct error *err)
+static bool tend(void *pointer, struct error *err)
 {
     struct run *run = pointer;
-    progress_show(&run->progress, publisher_counts(run->publisher).published);
+    run->replay->published = publisher_counts(run->publisher).published;
+    if (!run->replay->from_wal)
+        return true;
+    if (!run->replay->is_quiet)
+        progress_show(&run->progress, run->replay->published);
     return db_check(run->session->db, err) && source_slot_tend(run->source, err);
 }
 
@@ -130,7 +135,8 @@ static struct source *open_wal(struct run *run, struct error *err)
                         "replay.max_wal say how much is kept");
         return NULL;
     }
-    note_blindness(&session->state, run->replay);
+    if (run->has_tables)
+        note_blindness(&session->state, run->replay);
     struct slot_plan plan = {.outboxes = session->outboxes,
                              .slot = run->slot,
                              .plugin = copy.plugin,
@@ -152,7 +158,7 @@ static bool run_source(struct run *run, struct source *source, struct error *err
                                   .on_refusal = REFUSAL_IS_LOGGED,
                                   .dry_run = run->replay->dry_run,
                                   .choose = choose,
-                                  .tend = run->replay->from_wal ? tend_stream : NULL,
+                                  .tend = tend,
                                   .context = run};
     if (!run->publisher && !(run->publisher = publisher_new(&plan, err)))
         return false;
@@ -197,7 +203,9 @@ bool replay_run(const struct config *config, struct replay *replay, struct error
     GUARD(session_close) struct session *session = session_open(config, err);
     if (!session || !session_load(session, err))
         return false;
-    g_autoptr(GPtrArray) tables = replay_choose_tables(session->outboxes, replay->tables, err);
+    g_autoptr(GPtrArray) tables =
+        (replay->from_wal ? replay_choose_streamed : replay_choose_tables)(session->outboxes,
+                                                                           replay->tables, err);
     if (!tables)
         return false;
     g_autoptr(GHashTable) table_set = g_hash_table_new(NULL, NULL);
@@ -208,6 +216,7 @@ bool replay_run(const struct config *config, struct replay *replay, struct error
         g_hash_table_add(ids, normal_id(slice_of(*id)));
 
     struct run run = {replay, session, table_set, .progress = {.what = "replay"}};
+    run.has_tables = ((const struct outbox *)tables->pdata[0])->rows != NULL;
     if (replay->ids && (replay->from_wal || replay->since))
         run.ids = ids;
     bool ok = replay->from_wal ? run_source(&run, open_wal(&run, err), err)

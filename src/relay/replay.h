@@ -12,9 +12,11 @@ struct replay {
     char **topics, **types, **ids;
     char *tables; /* as in outbox.table, or NULL for all */
     char *to_topic;
-    bool dry_run; /* lists the events on standard output instead */
+    bool dry_run;  /* lists the events on standard output instead */
+    bool is_quiet; /* prints neither that list nor its progress */
 
-    int64_t published, refused;
+    _Atomic int64_t published; /* kept current, for other threads to read */
+    int64_t refused;
     /* Its text is empty, or says why events that were asked for may not be among those. */
     struct error shortfall;
 };

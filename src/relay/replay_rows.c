@@ -16,8 +16,8 @@ enum {
     TABLES_IN_SOURCE = 50
 };
 
-GPtrArray *replay_choose_tables(const struct outboxes *outboxes, const char *tables,
-                                struct error *err)
+static GPtrArray *choose(const struct outboxes *outboxes, const char *tables, bool with_messages,
+                         struct error *err)
 {
     g_autoptr(GPtrArray) patterns = patterns_parse(tables ? tables : "*.*", err);
     if (!patterns) {
@@ -25,13 +25,15 @@ GPtrArray *replay_choose_tables(const struct outboxes *outboxes, const char *tab
         return NULL;
     }
     g_autoptr(GPtrArray) chosen = g_ptr_array_new();
-    for (size_t i = 0; i < outboxes->count; i++) {
-        const struct table *table = outboxes->items[i]->table;
-        bool matches = !tables;
-        for (guint k = 0; !matches && k < patterns->len; k++)
-            matches = pattern_matches(patterns->pdata[k], table->schema, table->name);
+    for (size_t i = 0; i < outboxes->count + (with_messages ? MESSAGE_KINDS : 0); i++) {
+        struct outbox *outbox =
+            i < outboxes->count ? outboxes->items[i] : outboxes->messages[i - outboxes->count];
+        bool matches = outbox && !tables;
+        for (guint k = 0; outbox && !matches && k < patterns->len; k++)
+            matches =
+                pattern_matches(patterns->pdata[k], outbox->table->schema, outbox->table->name);
         if (matches)
-            g_ptr_array_add(chosen, outboxes->items[i]);
+            g_ptr_array_add(chosen, outbox);
     }
     if (chosen->len > 0)
         return g_steal_pointer(&chosen);
@@ -44,6 +46,27 @@ GPtrArray *replay_choose_tables(const struct outboxes *outboxes, const char *tab
         error_hint(err, "`walpost doctor` says which tables are left out, and why");
     }
     return NULL;
+}
+
+GPtrArray *replay_choose_tables(const struct outboxes *outboxes, const char *tables,
+                                struct error *err)
+{
+    if (outboxes->config->outbox.layout == LAYOUT_MESSAGES) {
+        error_set(err, ERROR_CONFIG, "with outbox.layout = messages there is no table to read");
+        error_hint(err, "`walpost replay --from LSN` reads the WAL, and with --dry-run only lists "
+                        "its events");
+        return NULL;
+    }
+    if (outboxes->messages[MESSAGES_OF_EMIT] && !tables)
+        log_warning("messages are left out, as no table holds them; `walpost replay --from` reads "
+                    "the WAL");
+    return choose(outboxes, tables, false, err);
+}
+
+GPtrArray *replay_choose_streamed(const struct outboxes *outboxes, const char *tables,
+                                  struct error *err)
+{
+    return choose(outboxes, tables, true, err);
 }
 
 bool replay_require_visible(struct db *db, const GPtrArray *tables, struct error *err)

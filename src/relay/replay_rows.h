@@ -12,6 +12,10 @@
 GPtrArray *replay_choose_tables(const struct outboxes *outboxes, const char *tables,
                                 struct error *err);
 
+/* The same for a replay from the WAL, which has messages too. They come last. */
+GPtrArray *replay_choose_streamed(const struct outboxes *outboxes, const char *tables,
+                                  struct error *err);
+
 /* table_require_visible() for each of those. */
 MUST_CHECK bool replay_require_visible(struct db *db, const GPtrArray *tables, struct error *err);
 

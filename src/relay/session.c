@@ -1,5 +1,6 @@
 #include "relay/session.h"
 
+#include "relay/messages.h"
 #include "relay/preflight.h"
 
 struct session *session_open(const struct config *config, struct error *err)
@@ -57,6 +58,8 @@ bool session_load(struct session *session, struct error *err)
         error_set(err, ERROR_CONFIG, "slot \"%s\" belongs to another database", state->name);
         return FAIL_HINT(err, "choose another name in relay.slot, and run `walpost init`");
     }
+    if (!messages_check_none_ignored(session->db, session->config, state->name, err))
+        return false;
     if (!session_load_outboxes(session, err)) {
         if (strcmp(err->sqlstate, "42P01") != 0 || !*state->drift)
             return false;
@@ -85,6 +88,7 @@ bool session_load_watched(struct session *session, struct error *err)
         return false;
     session->loaded = snapshot_parse(db_text(snapshot, 0, 0));
     return session_load(session, err) &&
+           messages_check_ready(session->db, session->config, session->names.slot, err) &&
            table_watch_start(&session->watch, session->db, &session->state, session->outboxes, err);
 }
 

@@ -3,6 +3,7 @@
 #include "publish/marks.h"
 #include "relay/features.h"
 #include "relay/joining.h"
+#include "relay/messages.h"
 
 enum {
     WORTHWHILE_BYTES = 64 << 20
@@ -75,7 +76,9 @@ bool takeover_run(struct session *session, struct db *db, struct early_rows *ear
 {
     const struct state *state = &session->state;
     const struct history *history = &session->history;
-    if (!state_begin_epoch(db, session->names.slot, err) || !check_record(session, db, err) ||
+    if (!state_begin_epoch(db, session->names.slot, err) ||
+        !messages_take_over(db, session->config, session->names.slot, err) ||
+        !check_record(session, db, err) ||
         !state_set_history(db, state->name, history->system_id, history->timeline, err) ||
         !features_record(db, state->name, session->outboxes, err) || !db_commit(db, err))
         return false;

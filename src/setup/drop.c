@@ -5,7 +5,9 @@
 #include "publish/source_slot.h"
 #include "relay/backlog.h"
 #include "relay/features.h"
+#include "relay/messages.h"
 #include "relay/session.h"
+#include "setup/messages.h"
 #include "setup/publication.h"
 
 #include <stdio.h>
@@ -100,12 +102,38 @@ static bool await_free_slot(struct session *session, struct error *err)
     return true;
 }
 
+/* The slot is read again once nothing can add to it. Closing walpost.emit any earlier would fail
+ * the application's calls for a drop that is refused anyway. */
+static bool close_emit(struct session *session, bool force, struct error *err)
+{
+    struct db *db = session->db;
+    const char *slot = session->names.slot;
+    struct message_state before;
+    if (!messages_read_state(db, slot, &before, err))
+        return false;
+    if (!before.is_on)
+        return true;
+    if (!messages_set_emit(db, slot, (struct message_state){0}, err))
+        return false;
+    g_clear_pointer(&session->replication, db_close);
+    if (force || (messages_await_writers(db, err) && session_reread(session, err) &&
+                  await_free_slot(session, err) && check_all_published(session, err)))
+        return true;
+    struct error later;
+    if (!messages_set_emit(db, slot, before, &later))
+        log_error("walpost.emit stays closed until `walpost init` is run: %s", later.text);
+    return false;
+}
+
 static bool drop_slots(struct session *session, bool force, struct error *err)
 {
     const struct state *state = &session->state;
     if (!state->adopted && !await_free_slot(session, err))
         return false;
-    if (!force && !(await_free_slot(session, err) && check_all_published(session, err))) {
+    if (!force && !messages_check_none_ignored(session->db, session->config, state->name, err))
+        return FAIL_PREFIX(err, "nothing was dropped");
+    bool may_drop = force || (await_free_slot(session, err) && check_all_published(session, err));
+    if (!may_drop || !close_emit(session, force, err)) {
         if (err->kind != ERROR_TRANSIENT && !state->slot.holder)
             error_hint(err,
                        "publish them with `walpost relay --until now` or `walpost recover`, or "

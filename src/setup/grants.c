@@ -2,6 +2,7 @@
 
 #include "db/sql.h"
 #include "inbox/store/inbox.h"
+#include "relay/messages.h"
 #include "relay/state.h"
 #include "setup/script.h"
 
@@ -46,6 +47,8 @@ static void grant_matching(GString *out, const struct pattern *pattern, const ch
 static bool grant_outboxes(GString *out, const struct config *config, const char *privileges,
                            const char *to, struct error *err)
 {
+    if (config->outbox.layout == LAYOUT_MESSAGES)
+        return true;
     g_autoptr(GPtrArray) patterns = patterns_parse(config->outbox.table, err);
     if (!patterns)
         return false;
@@ -77,11 +80,24 @@ static bool grant_inbox(GString *out, const struct config *config, const char *r
     return true;
 }
 
+/* Only the server knows the signatures, and who owns walpost.emit. */
+static void secure_messages(GString *out, const struct config *config)
+{
+    g_string_append_printf(out,
+                           "-- Leaves pg_logical_emit_message to %s. It takes a superuser.\n"
+                           "DO $walpost$\nBEGIN\n    EXECUTE coalesce(walpost.message_rights(%s), "
+                           "'');\nEND\n$walpost$;\n",
+                           config->outbox.trust_all_roles
+                               ? "walpost.emit too"
+                               : "walpost.emit, so that no other role can forge events",
+                           config->outbox.trust_all_roles ? "true" : "false");
+}
+
 static bool grant_relay(GString *out, const struct config *config, const char *to,
                         struct error *err)
 {
     bool only_reads = config->relay.after_publish == AFTER_KEEP && !config->outbox.status_failed &&
-                      !config->outbox.status_skipped;
+                      !config->outbox.status_skipped && config->outbox.layout != LAYOUT_APPEND;
     g_string_append(out,
                     "\n-- The relay. It needs INSERT only for the events of walpost.schedule.\n");
     if (!grant_outboxes(out, config,
@@ -90,6 +106,8 @@ static bool grant_relay(GString *out, const struct config *config, const char *t
     grant_state(out, (const char *[]){RELAY_STATE_TABLES, NULL}, to);
     g_string_append_printf(
         out, "-- On Amazon RDS, GRANT rds_replication instead.\nALTER ROLE %s REPLICATION;\n", to);
+    if (outbox_config_has_messages(&config->outbox))
+        secure_messages(out, config);
     return true;
 }
 
@@ -99,7 +117,8 @@ static bool grant_walpost(GString *out, const struct config *config, enum parts 
     g_autofree char *to = sql_identifier(role);
     g_string_append_printf(out,
                            "GRANT SELECT ON walpost.migration TO %1$s;\n"
-                           "GRANT INSERT, DELETE ON walpost.feature TO %1$s;\n",
+                           "GRANT INSERT, DELETE ON walpost.feature TO %1$s;\n"
+                           "GRANT SELECT, INSERT, UPDATE ON walpost.console_action TO %1$s;\n",
                            to);
     if (parts_have_inbox(parts, config) && !grant_inbox(out, config, role, err))
         return false;
@@ -109,6 +128,13 @@ static bool grant_walpost(GString *out, const struct config *config, enum parts 
 static bool grant_producer(GString *out, const struct config *config, const char *to,
                            struct error *err)
 {
+    if (outbox_config_has_messages(&config->outbox))
+        g_string_append_printf(out,
+                               "-- Emitting events.\nGRANT EXECUTE ON FUNCTION\n    " EMIT_FUNCTIONS
+                               "\n    TO %s;\n",
+                               to);
+    if (config->outbox.layout == LAYOUT_MESSAGES)
+        return true;
     g_string_append(out, "-- Saving, scheduling and cancelling events.\n");
     if (!grant_outboxes(out, config, "INSERT", to, err))
         return false;

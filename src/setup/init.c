@@ -5,9 +5,11 @@
 #include "relay/admission.h"
 #include "relay/features.h"
 #include "relay/joining.h"
+#include "relay/messages.h"
 #include "relay/preflight.h"
 #include "relay/provision.h"
 #include "relay/replay_slot.h"
+#include "setup/messages.h"
 #include "setup/plugin.h"
 #include "setup/publication.h"
 #include "setup/tables.h"
@@ -74,7 +76,7 @@ static bool make_slot(struct session *session, struct error *err)
             return false;
     }
     const char *plugin = plugin_for_session(session, why, err);
-    if (!plugin)
+    if (!plugin || !messages_check_plugin(session->db, config, plugin, err))
         return false;
     printf("using %s: %s\n", plugin, why->str);
     /* A slot cannot read a publication that is younger than it. */
@@ -118,6 +120,7 @@ static bool adopt_slot(struct session *session, struct error *err)
 {
     struct slot slot = session->state.slot;
     if (!check_adoptable(session, err) ||
+        !messages_check_plugin(session->db, session->config, slot.plugin, err) ||
         !check_tables(session, OUTBOX_CHECK_ROLE, slot.plugin, err))
         return false;
     const char *publication =
@@ -176,7 +179,8 @@ static bool keep_slot(struct session *session, bool adopt, struct error *err)
                             "adopt the slot again; otherwise `walpost recover`");
         return false;
     }
-    if (!features_record(session->db, state->name, session->outboxes, err))
+    if (!messages_check_plugin(session->db, session->config, state->plugin, err) ||
+        !features_record(session->db, state->name, session->outboxes, err))
         return false;
     if (*state->owed)
         return finish_slot(session, err);
@@ -238,9 +242,10 @@ bool init_run(const struct config *config, enum parts parts, bool adopt, struct 
         return false;
     if (!outbox)
         return true;
-    if (!set_up_slot(session, adopt, err))
+    if (!messages_secure(session, err) || !set_up_slot(session, adopt, err) ||
+        !messages_turn_on(session, err))
         return false;
-    if (session->outboxes->is_many)
+    if (session->outboxes->is_many && config->outbox.layout != LAYOUT_MESSAGES)
         printf("outbox.table stands for %s\n",
                count_text((int64_t)session->outboxes->count, "table").text);
     return state_set_init_role(session->db, session->names.slot, err) &&

@@ -24,6 +24,15 @@ static bool wal2json_fits(const struct session *session, struct error *err)
            preflight_wal2json(session->replication, err);
 }
 
+/* These ways to write an event are chosen for their cost. */
+static bool prefers_pgoutput(const struct session *session)
+{
+    const struct outbox_config *outbox = &session->config->outbox;
+    if (outbox_config_has_messages(outbox))
+        return PQserverVersion(session->db->conn) >= 140000;
+    return outbox->layout == LAYOUT_APPEND;
+}
+
 const char *plugin_for_session(struct session *session, GString *why, struct error *err)
 {
     const struct outboxes *outboxes = session->outboxes;
@@ -31,6 +40,10 @@ const char *plugin_for_session(struct session *session, GString *why, struct err
     g_string_assign(why, choice == PLUGIN_AUTO ? "the server offers it" : "relay.plugin says so");
     if (choice == PLUGIN_PGOUTPUT)
         return "pgoutput";
+    if (choice == PLUGIN_AUTO && prefers_pgoutput(session)) {
+        g_string_assign(why, "it costs the server less");
+        return "pgoutput";
+    }
     for (size_t i = 0; choice == PLUGIN_AUTO && outboxes && i < outboxes->count; i++) {
         const struct column *lossy = column_with_nan(outboxes->items[i]->table);
         if (lossy) {

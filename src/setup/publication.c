@@ -17,6 +17,8 @@ char *publication_script(const char *name, const char *table)
             ? sql_literal(name)
             : g_strdup(
                   "'walpost_' || regexp_replace(lower(current_database()), '[^a-z0-9]', '_', 'g')");
+    if (!table)
+        return g_strdup_printf("CALL walpost.publish_nothing(%s);\n", publication);
     g_autofree char *literal = sql_literal(table);
     return g_strdup_printf("CALL walpost.publish(%s, %s);\n", publication, literal);
 }
@@ -41,11 +43,7 @@ static bool explain_refusal(const char *name, struct error *err)
 
 static bool make_empty(struct db *db, const char *name, struct error *err)
 {
-    g_autofree char *identifier = sql_identifier(name);
-    g_autofree char *sql = g_strdup_printf(
-        "CREATE PUBLICATION %1$s WITH (publish = 'insert', publish_via_partition_root);"
-        "COMMENT ON PUBLICATION %1$s IS 'made by walpost'",
-        identifier);
+    g_autofree char *sql = publication_script(name, NULL);
     if (!run_ddl(db, sql, err))
         return explain_refusal(name, err);
     return true;

@@ -3,8 +3,8 @@
 
 #include "outbox/outboxes.h"
 
-/* A script that makes the publication, or adds `table` to one that walpost made. With a NULL `name`
- * it is the default for the database in which the script runs. The caller frees it. */
+/* A script that makes the publication, or adds `table`, if any, to one that walpost made. With a
+ * NULL `name` it is the default for the database in which the script runs. The caller frees it. */
 char *publication_script(const char *name, const char *table);
 
 /* Makes the publication if it is missing, runs that script for each outbox that it lacks, and

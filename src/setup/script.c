@@ -3,6 +3,7 @@
 #include "db/migration.h"
 #include "db/sql.h"
 #include "outbox/patterns.h"
+#include "relay/messages.h"
 #include "relay/provision.h"
 #include "setup/new_outbox.h"
 #include "setup/plugin.h"
@@ -40,15 +41,15 @@ GPtrArray *script_inbox_table(const struct config *config, struct error *err)
 
 static void append_outboxes(GString *out, const struct config *config, const GPtrArray *patterns)
 {
+    migration_append(out, "relay", "");
     for (guint i = 0; i < patterns->len; i++) {
         const struct pattern *pattern = patterns->pdata[i];
-        if (pattern->is_glob)
+        if (pattern->is_glob || config->outbox.layout == LAYOUT_MESSAGES)
             continue;
         g_autofree char *table = script_table_name(pattern);
         new_outbox_append(out, config, table);
         migration_append(out, "outbox", table);
     }
-    migration_append(out, "relay", "");
 }
 
 static void append_publication(GString *out, const struct config *config, const GPtrArray *patterns)
@@ -58,9 +59,11 @@ static void append_publication(GString *out, const struct config *config, const 
                              "can add them to the publication.\n");
         return;
     }
-    g_autofree char *table = script_table_name(patterns->pdata[0]);
+    bool has_table = config->outbox.layout != LAYOUT_MESSAGES;
+    g_autofree char *table = has_table ? script_table_name(patterns->pdata[0]) : NULL;
     g_autofree char *script = publication_script(config->relay.publication, table);
-    g_string_append_printf(out, "-- For pgoutput. It takes the table's owner.\n%s", script);
+    g_string_append_printf(out, "-- For pgoutput. It takes %s.\n%s",
+                           has_table ? "the table's owner" : "CREATE on the database", script);
 }
 
 bool script_schema(GString *out, const struct config *config, enum parts parts, struct error *err)
@@ -103,6 +106,9 @@ static void append_slots(GString *out, const struct session *session, const char
 /* Sets `outboxes` to NULL where the table is still to be made. */
 static char *find_only_table(struct session *session, struct outboxes **outboxes, struct error *err)
 {
+    if (session->config->outbox.layout == LAYOUT_MESSAGES)
+        return g_strdup(
+            "walpost.relay_table"); /* as in the record of any slot without an only table */
     g_autoptr(GPtrArray) patterns = patterns_parse(session->config->outbox.table, err);
     if (!patterns)
         return NULL;
@@ -134,7 +140,7 @@ bool script_slot(GString *out, const struct config *config, struct error *err)
     const char *plugin = config->relay.plugin == PLUGIN_WAL2JSON ? "wal2json" : "pgoutput";
     if (config->relay.plugin == PLUGIN_AUTO && session_connect(session, err))
         plugin = plugin_for_session(session, why, err);
-    if (!plugin)
+    if (!plugin || !messages_check_plugin(session->db, config, plugin, err))
         return false;
     g_string_append_printf(out,
                            "-- Run this after the schema, outside any transaction, as a role with "
@@ -148,9 +154,15 @@ bool script_slot(GString *out, const struct config *config, struct error *err)
         g_autofree char *list = provision_list_sql(outbox, slot, config->relay.backfill);
         g_string_append_printf(out, "BEGIN;\n%s;\nSELECT walpost.listed('%s');\nCOMMIT;\n", list,
                                slot);
+    } else if (config->outbox.layout == LAYOUT_MESSAGES) {
+        g_string_append_printf(out, "SELECT walpost.listed('%s');\n", slot);
     } else {
         g_string_append_printf(
             out, "SELECT walpost.listed('%s') WHERE NOT EXISTS (SELECT FROM %s);\n", slot, table);
+    }
+    if (outbox_config_has_messages(&config->outbox)) {
+        g_autofree char *turn_on = messages_turn_on_sql(config, slot);
+        g_string_append_printf(out, "%s;\n", turn_on);
     }
     return true;
 }

@@ -56,6 +56,9 @@ void doctor_check_outboxes(struct doctor *doctor, const struct outboxes *outboxe
 void doctor_sample_topics(struct doctor *doctor, const struct outboxes *outboxes);
 void doctor_report_dead(struct doctor *doctor, int64_t count, const char *table);
 
+/* messages.c */
+void doctor_check_messages(struct doctor *doctor, const char *slot);
+
 /* registry.c */
 void doctor_check_registry(struct doctor *doctor);
 

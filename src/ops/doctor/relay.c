@@ -156,7 +156,7 @@ static void check_privileges(struct relay_check *check)
 {
     struct doctor *doctor = check->doctor;
     struct error err;
-    if (!check->outboxes)
+    if (!check->outboxes || doctor->config->outbox.layout == LAYOUT_MESSAGES)
         return;
     g_autoptr(GArray) lacking = find_lacking_privileges(check, &err);
     if (!lacking) {
@@ -264,6 +264,12 @@ static void check_slot(struct relay_check *check)
         doctor_find_left_behind(doctor, check->outboxes, check->names.slot);
 }
 
+static void check_messages(struct relay_check *check)
+{
+    if (check->state.recorded)
+        doctor_check_messages(check->doctor, check->names.slot);
+}
+
 static void check_failover(struct relay_check *check)
 {
     doctor_check_failover(check->doctor, check->names.slot);
@@ -288,7 +294,7 @@ void doctor_check_relay(struct doctor *doctor)
 {
     static void (*const steps[])(struct relay_check *) = {
         check_free_slots,  check_schema, check_tables,   check_privileges, check_plugin,
-        check_publication, check_slot,   check_failover, check_contents,
+        check_publication, check_slot,   check_messages, check_failover,   check_contents,
     };
     GUARD(db_close) struct db *replication = doctor_check_server(doctor);
     struct relay_check check = {doctor, replication,
