@@ -7,6 +7,7 @@
 #include "relay/backlog.h"
 #include "relay/exactly_once.h"
 #include "relay/preflight.h"
+#include "relay/published.h"
 #include "relay/takeover.h"
 #include "relay/timer.h"
 #include "relay/watchdog.h"
@@ -27,6 +28,7 @@ struct streaming {
     struct early_rows early_rows;
     GHashTable *suspended; /* as in struct slot_plan */
     struct exactly_once exactly_once;
+    struct published published;
     int64_t reported_ms, reported;
 };
 
@@ -57,17 +59,20 @@ static bool keep_stream_alive(void *pointer)
 static bool record_position(void *pointer, struct db *db, const struct checkpoint *batch,
                             struct error *err)
 {
-    const struct streaming *streaming = pointer;
+    struct streaming *streaming = pointer;
     const struct state *state = &streaming->session->state;
     return state_advance(db, state, batch->position, err) &&
-           early_rows_cross_off(&streaming->early_rows, db, state->name, batch, err);
+           early_rows_cross_off(&streaming->early_rows, db, state->name, batch, err) &&
+           published_record(&streaming->published, db, streaming->session, batch, err);
 }
 
 static bool record_backlog(void *pointer, struct db *db, const struct checkpoint *batch,
                            struct error *err)
 {
-    const struct state *state = &((struct streaming *)pointer)->session->state;
-    return backlog_advance(db, state->name, state->epoch, batch->position, err);
+    struct streaming *streaming = pointer;
+    const struct state *state = &streaming->session->state;
+    return backlog_advance(db, state->name, state->epoch, batch->position, err) &&
+           published_record(&streaming->published, db, streaming->session, batch, err);
 }
 
 static bool check_tables(void *session, struct db *db, bool *is_stale, struct error *err)
