@@ -29,7 +29,8 @@ void notes_add(GArray *notes, const char *statement, const char *format, ...)
     g_autofree char *text = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     for (guint i = 0; i < notes->len; i++) {
-        if (g_str_equal(g_array_index(notes, struct note, i).text, text))
+        const struct note *known = &g_array_index(notes, struct note, i);
+        if (g_str_equal(known->text, text) && g_strcmp0(known->statement, statement) == 0)
             return;
     }
     struct note note = {g_strdup("There are more notes like these.")};

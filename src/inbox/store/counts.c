@@ -90,9 +90,7 @@ PGresult *inbox_handler_counts(struct db *db, const struct inbox *inbox, struct 
         " (SELECT * FROM e WHERE state = 'retrying'" FIRST_ROWS ") UNION ALL"
         " (SELECT * FROM e WHERE state = 'dead'" FIRST_ROWS ")) first GROUP BY 1)"
         " SELECT name, coalesce(pending, 0), coalesce(retrying, 0), coalesce(dead, 0),"
-        " (SELECT count(*) FROM walpost.inbox_lease l JOIN walpost.inbox_task t ON t.id = l.task"
-        " WHERE l.inbox = %2$s AND l.handler = name AND l.expires_at > now() AND t.receipt = "
-        "l.receipt),"
+        " walpost.inbox_count_leased(NULL::%4$s, name),"
         " floor(1000 * extract(epoch FROM now() - oldest)), s.paused_at IS NOT NULL,"
         " greatest(ceil(1000 * extract(epoch FROM s.held_until - now())), 0),"
         " floor(1000 * extract(epoch FROM now() - s.claimed_at))"
@@ -100,7 +98,7 @@ PGresult *inbox_handler_counts(struct db *db, const struct inbox *inbox, struct 
         "counted.handler = name"
         " LEFT JOIN walpost.inbox_handler_state s ON s.inbox = %2$s AND s.handler = name ORDER BY "
         "place",
-        events, inbox->literal, name_array);
+        events, inbox->literal, name_array, inbox->name);
     return read_by_index(db, sql, err);
 }
 

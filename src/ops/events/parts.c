@@ -192,7 +192,7 @@ static void add_outbox(GArray *parts, const struct events *events, const struct 
         add_outbox_rows(parts, outbox, EVENT_SCHEDULED, waits);
     }
     /* Rows that are kept as they are do not show whether they were published. */
-    if (states & EVENT_PENDING && outbox->after_publish != AFTER_KEEP) {
+    if (states & EVENT_PENDING && outbox_knows_pending(outbox)) {
         g_autofree char *awaits = awaits_relay(events, outbox);
         add_outbox_rows(parts, outbox, EVENT_PENDING, awaits);
     }

@@ -171,13 +171,13 @@ static PGresult *limit_to_newest(const struct searched *searched, const struct f
                                  const char *condition, struct error *err)
 {
     const char *time = searched->outbox ? searched->outbox->rows->time : "o.received_at";
-    g_autofree char *sql = g_strdup_printf(
-        "WITH newest AS (SELECT o.%1$s AS value, %2$s AS at FROM %3$s o"
-        " WHERE o.%1$s IS NOT NULL AND %4$s ORDER BY 1 DESC LIMIT %5$d)"
-        " SELECT count(*), (SELECT value FROM newest ORDER BY 1 LIMIT 1),"
-        " (SELECT value FROM newest ORDER BY 1 DESC LIMIT 1), min(at) FROM newest",
-        field->column->sql_name, field == &searched->fields[TIME] ? time : "NULL::timestamptz",
-        searched->table->sql_name, condition, REACH_ROWS);
+    g_autofree char *sql =
+        g_strdup_printf("WITH newest AS (SELECT o.%1$s AS value, %2$s AS at FROM %3$s o"
+                        " WHERE o.%1$s IS NOT NULL AND %4$s ORDER BY 1 DESC LIMIT %5$d)"
+                        " SELECT count(*), (SELECT value FROM newest ORDER BY 1 LIMIT 1),"
+                        " (SELECT value FROM newest ORDER BY 1 DESC LIMIT 1), min(at) FROM newest",
+                        field->column->sql_name, time ? time : "NULL::timestamptz",
+                        searched->table->sql_name, condition, REACH_ROWS);
     PGresult *newest = page_query(searched->wanted->events->db, sql, true, err);
     if (!newest)
         return NULL;
@@ -247,6 +247,9 @@ static bool limit_by_id(const struct searched *searched, struct error *err)
         limit_to_newest(searched, id, id->column->leads_index ? range->str : "false", err);
     if (!newest)
         return false;
+    /* Only there can no row have an id of another kind. */
+    if (searched->outbox && outbox_is_appended(searched->outbox) && db_number(newest, 0, 0) > 0)
+        (void)timestamp_parse(db_slice(newest, 0, 3), &reach->oldest_us);
     const char *which = reach->limited_states == EVENT_ANY_STATE ? "" : " for done events";
     if (db_number(newest, 0, 0) == 0)
         reach->note =

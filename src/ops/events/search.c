@@ -224,7 +224,7 @@ static void note_outbox(const struct searching *self, const struct outbox *outbo
     const struct events_choice *choice = &self->wanted.events->choice;
     const struct outbox_config *config = &outbox->config->outbox;
     g_autofree char *topic = event_part_topic(outbox);
-    if (outbox->after_publish == AFTER_KEEP)
+    if (!outbox_knows_pending(outbox))
         notes_add(notes, NULL,
                   "The rows of %s are not listed, because they do not show whether they were"
                   " published. A trace finds them.",

@@ -226,7 +226,7 @@ static bool tell_unmarked(const struct events *events, const struct outbox *outb
         story_add(story, step, "waits for its time, %s", story_from_now(story, step.until_us));
         return true;
     }
-    bool is_kept = outbox->after_publish == AFTER_KEEP;
+    bool is_kept = !outbox_knows_pending(outbox);
     story->may_be_unsent = db_bool(row, 0, IS_WAITING) || !db_bool(row, 0, IS_PASSED);
     if (story->may_be_unsent)
         return add_relay_wait(
@@ -267,11 +267,11 @@ static bool tell_fate(const struct events *events, const struct outbox *outbox, 
     if (!db_bool(row, 0, IS_SENT) && !db_bool(row, 0, IS_FAILED) && !db_bool(row, 0, IS_SKIPPED))
         return tell_unmarked(events, outbox, row, story, err);
     step.time_us = tables_time(row, 0, SENT_AT);
-    step.is_provisional = sink->runs_handlers;
+    step.is_provisional = sink->runs_handlers || !step.time_us;
     step.state = sink->runs_handlers ? STORY_UNKNOWN : STORY_PUBLISHED;
     story_add(story, step, "%s",
               sink->runs_handlers ? "its row is marked, and the inbox no longer has it"
-                                  : "its row is marked as published");
+                                  : "published, as its outbox records");
     return true;
 }
 

@@ -59,10 +59,12 @@ static void print_time(struct printer *self, const char *text, bool is_now)
     }
     int64_t time_us =
         g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time);
-    g_autofree char *since =
-        self->last_us
-            ? g_strconcat("+", duration_text(MAX(time_us - self->last_us, 0) / 1000).text, NULL)
-            : g_strdup("");
+    int64_t ms = MAX(time_us - self->last_us, 0) / 1000;
+    char since[40] = "";
+    if (self->last_us && ms >= 1000 && ms < 10000)
+        g_snprintf(since, sizeof since, "+%.1fs", (double)ms / 1000);
+    else if (self->last_us)
+        g_snprintf(since, sizeof since, "+%s", duration_text(ms).text);
     self->last_us = time_us;
     g_string_append_printf(self->out, "  %.12s %9s", text + sizeof self->day, since);
 }
@@ -130,7 +132,9 @@ static void print_event(struct printer *self, struct slice event, bool shows_pay
 {
     g_string_append_printf(self->out, "event %s", member(self, event, "id"));
     static const char *const names[] = {"type", "key", "source"};
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+    /* Only an id that is no UUID needs its source. */
+    size_t count = G_N_ELEMENTS(names) - g_uuid_string_is_valid(member(self, event, "id"));
+    for (size_t i = 0; i < count; i++) {
         const char *value = member(self, event, names[i]);
         if (value)
             g_string_append_printf(self->out, ", %s %s", names[i], value);

@@ -90,6 +90,8 @@ void story_add(struct story *story, struct step step, const char *format, ...)
                             &step.earlier_event, &step.dead_letter, &step.scheduled};
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
         *texts[i] = story_copy(story, slice_of(*texts[i]));
+    if (step.time_us && (!story->time_us || step.time_us < story->time_us))
+        story->time_us = step.time_us;
     g_array_append_val(story->steps, step);
 }
 

@@ -53,7 +53,7 @@ struct step {
 /* It owns its texts, and those of its steps. */
 struct story {
     const char *id, *source, *type, *key, *topic;
-    int64_t time_us;  /* the earliest that any table has for it, or 0 */
+    int64_t time_us;  /* the earliest that is known of it, or 0 */
     GString *tokens;  /* a SQL array: what inboxes are known to call it */
     GHashTable *rows; /* the outboxes that were seen to have its row */
     GArray *steps;

@@ -257,6 +257,18 @@ static void tell_missing_row(const struct tracing *self, struct story *story)
               has_messages ? "events of walpost.emit have none, or " : "");
 }
 
+/* Kafka has the order of the commits, which the rows' times need not have. */
+static int compare_stories(const void *a, const void *b)
+{
+    const struct story *first = *(struct story *const *)a;
+    const struct story *second = *(struct story *const *)b;
+    bool by_offset = first->offset >= 0 && first->partition == second->partition &&
+                     g_strcmp0(first->topic, second->topic) == 0;
+    int64_t difference =
+        by_offset ? first->offset - second->offset : first->time_us - second->time_us;
+    return (difference > 0) - (difference < 0);
+}
+
 static void put_stories(const struct tracing *self, GString *out)
 {
     const struct trace_query *query = self->query;
@@ -306,6 +318,7 @@ bool trace_run(const GPtrArray *entries, const struct trace_query *query, GStrin
         tell_missing_row(self, story_at(self, i));
         tracing_tell_kafka(self, story_at(self, i));
     }
+    g_ptr_array_sort(self->stories, compare_stories);
     put_stories(self, out);
     return true;
 }

@@ -37,7 +37,10 @@ static PGresult *read_handler(const struct waiting *self, struct error *err)
         "SELECT EXISTS (SELECT FROM walpost.inbox_claim WHERE inbox = %1$s AND '%3$s' = ANY "
         "(tokens)"
         " AND expires_at > now()) OR EXISTS (SELECT FROM walpost.inbox_task t"
-        " JOIN walpost.inbox_lease l USING (receipt) WHERE t.id = '%3$s' AND expires_at > now()),"
+        " JOIN walpost.inbox_lease l USING (receipt) WHERE t.id = '%3$s' AND expires_at > now())"
+        " OR EXISTS (SELECT FROM walpost.inbox_batch b WHERE inbox = %1$s AND '%3$s' = ANY (tokens)"
+        " AND now() < coalesce((SELECT l.expires_at FROM walpost.inbox_lease l WHERE l.receipt ="
+        " b.id || '/' || array_position(tokens, '%3$s')), b.expires_at)),"
         " s.paused_at, CASE WHEN s.held_until > now() THEN s.held_until END,"
         " CASE WHEN h.is_worker THEN s.claimed_at ELSE h.seen_at END > " LATELY ", h.is_worker,"
         " h.is_ordered IS NOT FALSE, h.max_attempts, h.rate_count, h.rate_period_ms,"
@@ -149,9 +152,10 @@ static void tell_pauses(struct waiting *self, const PGresult *handler)
         step.hint = story_text(
             story, "%s lets it go on",
             story_command(story, self->events->config, "resume %s", self->entry->handler));
-        add_wait(self, step,
-                 story_text(story, "is paused, since %s",
-                            story_from_now(story, tables_time(handler, 0, PAUSED_AT))));
+        int64_t paused_ms = (g_get_real_time() - tables_time(handler, 0, PAUSED_AT)) / 1000;
+        add_wait(
+            self, step,
+            story_text(story, "has been paused for %s", duration_text(MAX(paused_ms, 0)).text));
     }
     int64_t held_us = tables_time(handler, 0, HELD_UNTIL);
     if (held_us)

@@ -215,3 +215,15 @@ def test_retry_gives_up_in_time_while_kafka_is_away(walpost, db, topic):
     assert "was stopped" in console.post("dead/retry", expect=503, count=1)["error"]
 
     assert console.get("dead/count")["count"] == 1
+
+
+def test_rows_of_an_append_only_outbox_are_listed_by_state(walpost, db, topic):
+    walpost.configure(outbox={"layout": "append"}).run("init")
+    insert_event(db, topic, key="sent")
+    settle(walpost)
+    insert_event(db, topic, key="fresh")
+
+    page = Console(walpost).get("events")
+
+    states = [(event["key"], event["state"]) for event in page["events"]]
+    assert (states, page["notes"]) == ([("fresh", "pending"), ("sent", "done")], [])

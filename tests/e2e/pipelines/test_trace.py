@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Producer
 
-from support.events import insert_event, insert_numbered
+from support.events import insert_event
 from support.inbox import add_row, claim, consume_all, define_handler, process_all, produce
 from support.net import HOST, free_port
 from support.receivers import WebServer, reply
@@ -79,12 +79,11 @@ def test_event_is_followed_from_one_database_to_a_handler_in_another(folder, kaf
     attempt = step_at(failing, "handler")
     assert (attempt["attempt"], attempt["reply"][:6]) == (1, "ledger")
     assert "HTTP 500" in attempt["error"]
-    times = [step["time"] for step in failing["steps"] if step["stage"] != "relay"]
+    times = [step["time"] for step in failing["steps"]]
     assert all(times[:4]) and times[0] <= times[2] <= times[3]
 
     text = folder.run("trace", first).stdout
-    print(folder.run("trace", "--key", "4711").stdout)
-    assert "RETRYING: handler invoice is paused" in text
+    assert "RETRYING: handler invoice has been paused" in text
     assert "`walpost resume invoice --pipeline billing`" in text
     assert "waits for attempt 2 of 2" in text
     assert "reply: ledger \\x1b[31mis full" in text
@@ -112,18 +111,29 @@ def test_event_is_followed_from_one_database_to_a_handler_in_another(folder, kaf
 
 
 @pytest.mark.parametrize(
-    ("format", "after_publish"),
-    [("envelope", "keep"), ("cloudevents", "delete"), ("debezium", "mark")],
+    ("format", "layout", "after_publish"),
+    [
+        ("envelope", None, "keep"),
+        pytest.param("cloudevents", None, "delete", marks=pytest.mark.slow),
+        ("cloudevents", "messages", None),
+        ("debezium", "append", None),
+    ],
 )
-def test_record_is_found_in_each_format(walpost, db, kafka, format, after_publish):
+def test_record_is_found_in_each_format(walpost, db, kafka, format, layout, after_publish):
     topic = kafka.create_topic(f"outbox.event.{uuid.uuid4().hex}", partitions=4)
     walpost.configure(relay={"format": format, "after_publish": after_publish})
-    walpost.configure(outbox={"allow_topics": topic}).run("init")
-    db.sql(f"ALTER TABLE outbox ALTER aggregatetype SET DEFAULT '{topic.rpartition('.')[2]}'")
-    ids = [insert_event(db, topic, key="wanted") for _ in range(12)]
+    walpost.configure(outbox={"allow_topics": topic, "layout": layout}).run("init")
+
+    def write(key):
+        function = "emit" if layout == "messages" else "save"
+        call = f"SELECT walpost.{function}(%s, 'Created', '{{}}', %s, %s)::text"
+        return db.value(call, [topic, topic.rpartition(".")[2], key])
+
+    ids = [write("wanted") for _ in range(12)]
     relay(walpost)
     expected = places(kafka, topic)
-    insert_numbered(db, topic, 50)
+    for key in range(20):
+        write(str(key))
     relay(walpost)
 
     event = story(walpost, ids[3])
@@ -208,7 +218,7 @@ def test_id_that_is_no_uuid_stands_for_an_event_of_each_table(walpost, db, kafka
                    payload text, destination text, is_published boolean NOT NULL DEFAULT false,
                    created_at timestamptz NOT NULL DEFAULT now())""")
     walpost.configure(outbox={"table": "outbox_*"}, inbox={"topics": topic, "group": topic})
-    walpost.run("init")
+    walpost.configure(relay={"source": "shop"}).run("init")
     for table in ("outbox_a", "outbox_b"):
         db.sql(f"INSERT INTO {table} VALUES (17, 'k', '{table}', '{{}}', '{topic}')")
     relay(walpost)
@@ -256,3 +266,14 @@ def test_each_handler_says_what_it_waits_for(make_walpost, db):
     assert list(waits(story(walpost, texts[1]))) == ["rate_limit"]
     db.sql("UPDATE walpost.inbox_handler_state SET held_until = now() + '1h'")
     assert list(waits(story(walpost, texts[1]))) == ["receiver"]
+
+
+def test_row_that_a_worker_has_without_a_task_is_running(make_walpost, db):
+    walpost = make_walpost(db).configure({"handler billing": {"kind": "worker"}})
+    walpost.run("init")
+    taken, left = add_row(db), add_row(db)
+    with db.connect() as connection:
+        claim(connection, lease="1h")
+
+    assert list(waits(story(walpost, taken))) == ["running"]
+    assert list(waits(story(walpost, left))) == ["turn"]
