@@ -10,15 +10,17 @@ struct table_plan {
     const struct outbox *outbox;
     const char *what;   /* names the job in its progress */
     const char *chunks; /* a query as in chunks.h */
+    bool has_ctids;     /* without it, that query needs no such column */
     /* A query for the rows of the ids in $1, in order: the outbox's columns, then the id's place in
-     * $1, the pending's tag, and the commit LSN or NULL. Ids may have no row. */
+     * $1, the pending's tag, and the commit LSN or NULL. Ids may have no row. NULL reads the
+     * outbox itself. */
     const char *rows;
     struct position start;
     record_fn *record; /* may be NULL */
     void *context;
     enum row_checks checks;
     /* In place of `outbox` and `rows`, for chunks of several tables: `chunks` then has a column
-     * table_oid, and the rows are those of chunks_rows_query(). */
+     * table_oid. */
     const struct outboxes *outboxes;
 };
 

@@ -25,9 +25,9 @@ char *backlog_list_sql(const struct outbox *outbox, const char *slot, const char
 {
     g_autofree char *chunks = chunks_of_outbox(outbox, condition);
     return g_strdup_printf(
-        "WITH listed AS (INSERT INTO walpost.backlog (slot, chunk, size, ids, table_oid)\n"
+        "WITH listed AS (INSERT INTO walpost.backlog (slot, chunk, size, ids, ctids, table_oid)\n"
         "  SELECT '%1$s', chunk + (SELECT coalesce(max(chunk), 0) FROM walpost.backlog"
-        " WHERE slot = '%1$s'), cardinality(ids), ids, %3$s::oid\n  FROM (%2$s) chunks\n"
+        " WHERE slot = '%1$s'), cardinality(ids), ids, ctids, %3$s::oid\n  FROM (%2$s) chunks\n"
         "  RETURNING size)\n"
         "SELECT sum(size) AS older_rows FROM listed",
         slot, chunks, is_one_of_many ? number_text(outbox->table->oid).text : "NULL");
@@ -91,17 +91,16 @@ bool backlog_plan(struct db *db, const char *slot, const struct outboxes *outbox
     *plan = (struct table_plan){
         .what = "backfill",
         .chunks = g_strdup_printf(
-            "SELECT chunk, ids, table_oid FROM walpost.backlog WHERE slot = '%s'", slot),
+            "SELECT chunk, ids, ctids, table_oid FROM walpost.backlog WHERE slot = '%s'", slot),
+        .has_ctids = true,
         .start = {.commit_lsn = (lsn_t)db_number(first, 0, 0),
                   .ordinal = (uint64_t)db_number(first, 0, 1)},
         .checks = ROW_CHECK_DUE,
     };
-    if (outboxes->is_many) {
+    if (outboxes->is_many)
         plan->outboxes = outboxes;
-    } else {
+    else
         plan->outbox = outboxes->items[0];
-        plan->rows = chunks_rows_query(plan->outbox);
-    }
     return true;
 }
 

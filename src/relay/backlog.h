@@ -29,7 +29,7 @@ MUST_CHECK bool backlog_name_table(struct db *db, const char *slot, Oid table, s
 PGresult *backlog_keep_only(struct db *db, const char *slot, const char *tables, struct error *err);
 
 /* Plans a source for the backlog, and sets `*count`. Unless that is 0, the caller must free the
- * plan's `chunks` and `rows`, and give it a `record` that calls backlog_advance(). */
+ * plan's `chunks`, and give it a `record` that calls backlog_advance(). */
 MUST_CHECK bool backlog_plan(struct db *db, const char *slot, const struct outboxes *outboxes,
                              struct table_plan *plan, int64_t *count, struct error *err);
 MUST_CHECK bool backlog_advance(struct db *db, const char *slot, int64_t epoch,

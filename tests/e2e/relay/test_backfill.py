@@ -16,6 +16,8 @@ from support.events import (
     numbers,
     pending_count,
 )
+from support.released import released_binary
+from support.slots import wait_for_status_reports
 from support.wait import wait_until
 
 
@@ -103,6 +105,42 @@ def test_backfill_resumes_after_a_crash(walpost, db, kafka, topic, relay_all):
     assert list(dict.fromkeys(received)) == list(range(total + 1))
     assert received.count(0) == 1, "the backfill began again from the first row"
     assert pending_count(db) == 0
+
+
+@pytest.mark.parametrize("lister", ["this", "released"])
+def test_rows_that_are_scattered_or_have_moved_keep_their_order(
+    lister, walpost, make_walpost, db, kafka, topic, relay_all
+):
+    total = 7000  # four chunks
+    insert_numbered(db, topic, total)
+    db.sql("CREATE INDEX shuffled ON outbox (md5(payload)); CLUSTER outbox USING shuffled")
+    if lister == "released":
+        make_walpost(db, kafka, binary=released_binary()).run("init")
+    walpost.run("init")
+    db.sql("UPDATE outbox SET type = 'Moved' WHERE payload = '10'")
+    [place] = db.column("DELETE FROM outbox WHERE payload = '3000' RETURNING ctid::text")
+    db.sql("VACUUM (INDEX_CLEANUP ON) outbox")
+    # One of the next rows takes the place of the deleted one.
+    insert_numbered(db, topic, 500, first=total)
+    assert db.value("SELECT payload::int FROM outbox WHERE ctid = %s::tid", [place]) >= total
+
+    assert numbers(relay_all(topic)) == [n for n in range(total + 500) if n != 3000]
+
+
+def test_reading_ahead_leaves_no_statement_open_while_kafka_is_down(make_walpost, db, topic):
+    insert_numbered(db, topic, 300, width=100_000)
+    offline = make_walpost(db, relay={"buffer": "1MB"})
+    offline.run("init")
+    relay = offline.start("relay")
+    reader = """SELECT state FROM pg_stat_activity
+                WHERE datname = current_database() AND query LIKE '%u.row_ctid%'
+                AND pid <> pg_backend_pid()"""
+    relay.wait_for_log("publishing 300 rows")
+    wait_for_status_reports(db, 1)
+
+    wait_until(lambda: db.column(reader) == ["idle"], "the next chunk to be read whole")
+    db.sql("SET lock_timeout = '1min'; ALTER TABLE outbox ADD COLUMN note text")
+    relay.kill()
 
 
 def test_progress_is_drawn_on_a_terminal_and_kept_out_of_a_log(make_walpost, db, kafka, topic):
