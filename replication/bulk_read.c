@@ -8,24 +8,46 @@ enum {
     COPY_TRAILER = 0xffff,
 };
 
-bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, lsn_t from, lsn_t to,
-                       int32_t most_messages, char *const *options)
+static void append_arguments(GString *sql, const char *slot, lsn_t to, int32_t most_messages,
+                             char *const *options)
 {
     g_autofree char *name = quote_with("'", slot);
-    g_autoptr(GString) sql = g_string_new(NULL);
-    g_string_printf(
-        sql,
-        "COPY (SELECT data FROM pg_replication_slot_advance(%1$s, (SELECT greatest('%2$s',"
-        " confirmed_flush_lsn) FROM pg_replication_slots WHERE slot_name = %1$s)) moved,"
-        " pg_logical_slot_get_binary_changes(moved.slot_name, '%3$s', %4$d",
-        name, lsn_text(from).text, lsn_text(to).text, most_messages);
+    g_string_append_printf(sql, "(%s, '%s', %d", name, lsn_text(to).text, most_messages);
     for (; *options; options++) {
         g_autofree char *literal = quote_with("'", *options);
         g_string_append_printf(sql, ", %s", literal);
     }
-    g_string_append(sql, ")) TO STDOUT (FORMAT binary)");
+    g_string_append_c(sql, ')');
+}
+
+char *bulk_read_sample_query(const char *slot, lsn_t to, int32_t most_messages,
+                             char *const *options)
+{
+    GString *sql = g_string_new("SELECT count(*), sum(octet_length(data)), max(lsn)"
+                                " FROM pg_logical_slot_peek_binary_changes");
+    append_arguments(sql, slot, to, most_messages, options);
+    return g_string_free(sql, FALSE);
+}
+
+bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, const char *original,
+                       lsn_t to, int32_t most_messages, char *const *options)
+{
+    g_autoptr(GString) sql = g_string_new(NULL);
+    /* Copying a slot reads no WAL, where advancing this one would read it all. */
+    if (strcmp(slot, original) != 0) {
+        g_autofree char *name = quote_with("'", slot);
+        g_autofree char *original_name = quote_with("'", original);
+        g_string_printf(sql,
+                        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
+                        " WHERE slot_name = %1$s;"
+                        "SELECT pg_copy_logical_replication_slot(%2$s, %1$s, true);",
+                        name, original_name);
+    }
+    g_string_append(sql, "COPY (SELECT data FROM pg_logical_slot_get_binary_changes");
+    append_arguments(sql, slot, to, most_messages, options);
+    g_string_append(sql, ") TO STDOUT (FORMAT binary)");
     bulk_read_clear(bulk_read);
-    *bulk_read = (struct bulk_read){bulk_read->stream, to, .most_messages = most_messages};
+    *bulk_read = (struct bulk_read){bulk_read->stream};
     return PQsendQuery(bulk_read->stream.conn, sql->str);
 }
 
@@ -69,9 +91,12 @@ static struct stream_message take(struct bulk_read *bulk_read)
         PGresult *result = PQgetResult(conn);
         /* Only a statement that has ended well shows that the stretch is whole. */
         if (!result && bulk_read->phase == BULK_READ_COPIED && PQstatus(conn) == CONNECTION_OK)
-            return (struct stream_message){STREAM_KEEPALIVE, .lsn = bulk_read->end_lsn};
+            return (struct stream_message){STREAM_KEEPALIVE};
         ExecStatusType status = PQresultStatus(result);
-        if (status != (bulk_read->phase == BULK_READ_ASKED ? PGRES_COPY_OUT : PGRES_COMMAND_OK)) {
+        bool is_expected = bulk_read->phase == BULK_READ_ASKED
+                               ? status == PGRES_TUPLES_OK || status == PGRES_COPY_OUT
+                               : status == PGRES_COMMAND_OK;
+        if (!is_expected) {
             bulk_read->failure = result;
             return (struct stream_message){STREAM_ENDED};
         }

@@ -8,33 +8,31 @@
 /* Starts as {{.conn = conn}}, on an ordinary non-blocking connection. */
 struct bulk_read {
     struct stream stream;
-    lsn_t end_lsn;
     enum {
         BULK_READ_ASKED,
         BULK_READ_COPYING,
         BULK_READ_COPIED
     } phase;
     bool seen_header;
-    int32_t most_messages;
     uint64_t messages, bytes; /* read so far */
     PGresult *failure;        /* after STREAM_ENDED; NULL where PQerrorMessage() says why */
 };
 
-/* Asks for the transactions whose commits start in [from, to), and moves `slot` to the end of the
- * record at `to`. So that must be a slot to throw away, which only an earlier request has taken
- * past `from`, and `to` must be flushed. The server stops early at the first commit after
- * `most_messages`. False means that the connection is lost. */
-bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, lsn_t from, lsn_t to,
-                       int32_t most_messages, char *const *options);
+/* Asks for the transactions from where the slot `original` stands, up to the last whose commit
+ * starts before `to`, which must be flushed. The server stops early at the first commit after
+ * `most_messages`. It decodes them on `slot`, a temporary slot of this connection, which is first
+ * made anew as a copy unless it is `original` itself. So `original` must not move until the answer
+ * begins. From then on, `slot` stands where the answer ends. False means that the connection is
+ * lost. */
+bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, const char *original,
+                       lsn_t to, int32_t most_messages, char *const *options);
 
-/* After the keepalive: false where the server may have stopped early. That keepalive then says
- * nothing about the position, and the same request, made again, brings the rest. */
-static inline bool bulk_read_is_whole(const struct bulk_read *bulk_read)
-{
-    return bulk_read->messages < (uint64_t)bulk_read->most_messages;
-}
+/* A new query that moves no slot, for what such an answer would hold: how many messages, their
+ * bytes, and the LSN of the last. */
+char *bulk_read_sample_query(const char *slot, lsn_t to, int32_t most_messages,
+                             char *const *options);
 
-/* As stream_read(). The last message of a stretch is a keepalive for its end. */
+/* As stream_read(). The last message of an answer is a keepalive without an LSN. */
 struct stream_message bulk_read_read(struct bulk_read *bulk_read);
 
 void bulk_read_clear(struct bulk_read *bulk_read);

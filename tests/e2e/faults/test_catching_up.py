@@ -10,14 +10,14 @@ from support.events import insert_numbered, numbers, pending_count
 from support.slots import burn_wal
 from support.wait import wait_until
 
-TOTAL = 150
+TOTAL = 6000
 
 
 def fall_behind(walpost, db, topic):
     """Commits events that are spread over more WAL than a relay would stream."""
     walpost.configure(relay={"buffer": "2MB"}).run("init")
     for part in range(3):
-        insert_numbered(db, topic, TOTAL // 3, first=part * TOTAL // 3, width=100_000)
+        insert_numbered(db, topic, TOTAL // 3, first=part * TOTAL // 3, width=1500)
         burn_wal(db, 12)
 
 
@@ -105,7 +105,7 @@ def test_few_free_slots_only_slow_it_down(free_slots, make_postgres, make_walpos
 
 def test_frozen_copy_is_logged_and_left(walpost, db, kafka, topic, cleanup):
     # With short stretches, some are still to be asked for when the backends freeze.
-    fall_behind(walpost.configure(relay={"stall_timeout": "3s", "catch_up": "6MB"}), db, topic)
+    fall_behind(walpost.configure(relay={"stall_timeout": "3s", "catch_up": "16MB"}), db, topic)
     application = hold_back_marking(db, cleanup, 5)
     relay = start_catching_up(walpost, db)
     kafka.wait_for_count(topic, 6)
@@ -133,12 +133,12 @@ def test_temporary_files_stay_near_the_budget_with_compressible_payloads(
     db.sql(f"ALTER DATABASE {db.name} SET work_mem = '64kB'")
     walpost.configure(relay={"catch_up": "3MB"}, kafka={"compression.type": "lz4"}).run("init")
     with db.connect() as connection:
-        for first in range(0, 900, 900 // transactions):
+        for first in range(0, 3000, 3000 // transactions):
             connection.execute(
                 """INSERT INTO outbox (destination, type, payload)
-                   SELECT %s, 'T', n || repeat(' ', 20000)
+                   SELECT %s, 'T', n || repeat(' ', 3000)
                    FROM generate_series(%s::int, %s::int) n""",
-                [topic, first, first + 900 // transactions - 1],
+                [topic, first, first + 3000 // transactions - 1],
             )
     burn_wal(db, 33)
     logged = len(db.server.log)
@@ -148,4 +148,4 @@ def test_temporary_files_stay_near_the_budget_with_compressible_payloads(
     sizes = [int(size) for size in re.findall(r'", size (\d+)', db.server.log[logged:])]
     assert 2**20 < max(sizes) <= 6.1 * 2**20
     assert ("temp_file_limit" in log) == (transactions == 1)
-    assert numbers(kafka.scan(topic)) == list(range(900))
+    assert numbers(kafka.scan(topic)) == list(range(3000))

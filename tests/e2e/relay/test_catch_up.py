@@ -3,21 +3,22 @@
 import pytest
 
 from support.events import INSERT, insert_event, insert_numbered, numbers, pending_count
+from support.slots import burn_wal
 from support.wait import wait_until
 
 COPIES = """SELECT active_pid FROM pg_replication_slots
             WHERE temporary AND database = current_database()"""
 
 
-def fall_behind(db, topic, each=200):
+def fall_behind(db, topic, each=200, first=0):
     """Writes numbered events over five WAL segments, mostly empty. Returns how many."""
     for segment in range(5):
-        insert_numbered(db, topic, each, first=segment * each)
+        insert_numbered(db, topic, each, first=first + segment * each)
         db.sql("SELECT pg_switch_wal()")
     return 5 * each
 
 
-@pytest.mark.parametrize("stretch", ["5MB", "256MB"])
+@pytest.mark.parametrize("stretch", ["20MB", "256MB"])
 def test_transactions_that_span_stretches_arrive_once_in_commit_order(
     plugin, stretch, walpost, db, kafka, topic
 ):
@@ -36,7 +37,7 @@ def test_transactions_that_span_stretches_arrive_once_in_commit_order(
     wait_until(lambda: not db.column(COPIES), "the copies of the slot to go")
     relay.stop()
 
-    assert "catching up on" in relay.log
+    assert "catching up on" in relay.log and "is quicker" not in relay.log
     assert numbers(kafka.scan(topic)) == list(range(1003))
     assert pending_count(db) == 0
 
@@ -69,7 +70,7 @@ def test_until_ends_the_catch_up_there(plugin, walpost, db, kafka, topic):
 @pytest.mark.parametrize("mishap", ["copies ended", "sigterm", "kill"])
 def test_an_interrupted_catch_up_goes_on_where_it_was(plugin, mishap, walpost, db, kafka, topic):
     # With short stretches, some are still to be asked for when the mishap comes.
-    walpost.configure(relay={"buffer": "1MB", "catch_up": "6MB", "stop_timeout": "120s"})
+    walpost.configure(relay={"buffer": "1MB", "catch_up": "16MB", "stop_timeout": "120s"})
     walpost.run("init")
     total = fall_behind(db, topic, each=2000)
     # The row lock holds up marking, so the relay's buffer fills in the middle of the catch-up.
@@ -77,7 +78,7 @@ def test_an_interrupted_catch_up_goes_on_where_it_was(plugin, mishap, walpost, d
         application.execute("SELECT FROM outbox WHERE payload = '3000' FOR UPDATE")
         relay = walpost.start("relay")
         kafka.wait_for_count(topic, 3001)
-        assert len(db.column(COPIES)) == 2
+        wait_until(lambda: len(db.column(COPIES)) == 2, "both copies of the slot")
         if mishap == "copies ended":
             db.sql(f"SELECT pg_terminate_backend(active_pid, 60000) FROM ({COPIES}) copies")
         elif mishap == "sigterm":
@@ -108,5 +109,55 @@ def test_one_slot_is_left_for_others(spare_slots, make_postgres, make_walpost, k
     log = walpost.run("relay", "--until", "now").log
 
     assert ("catching up on" in log) == (spare_slots > 1)
-    assert "could not" not in log
+    assert "could not" not in log and "is quicker" not in log
+    assert numbers(kafka.scan(topic)) == list(range(total))
+
+
+def test_answers_that_the_limit_on_messages_cuts_short_lose_nothing(walpost, db, kafka, topic):
+    # After so small a sample, an answer may hold 800 messages.
+    walpost.configure(relay={"catch_up": "16MB"}).run("init")
+    insert_numbered(db, topic, 1)
+    burn_wal(db, 1)
+    for first in range(1, 3001, 100):
+        insert_numbered(db, topic, 100, first=first)
+    burn_wal(db, 20)
+
+    log = walpost.run("relay", "--until", "now").log
+
+    assert "catching up on" in log and "could not" not in log
+    assert numbers(kafka.scan(topic)) == list(range(3001))
+
+
+@pytest.mark.parametrize("small_events", [0, 2000])
+def test_large_events_are_left_to_the_stream(small_events, walpost, db, kafka, topic):
+    walpost.configure(relay={"catch_up": "64MB"}).run("init")
+    db.sql("ALTER TABLE outbox ALTER payload SET STORAGE EXTERNAL")
+    insert_numbered(db, topic, small_events)
+    db.sql("SELECT pg_switch_wal()" if small_events else "SELECT")
+    for part in range(10):
+        insert_numbered(db, topic, 16, first=small_events + 16 * part, width=100_000)
+    burn_wal(db, 150 if small_events else 20)
+
+    log = walpost.run("relay", "--until", "now").log
+
+    assert "the events are large" in log
+    assert numbers(kafka.scan(topic)) == list(range(small_events + 160))
+
+
+@pytest.mark.parametrize("is_still_open", [True, False])
+def test_the_wal_behind_a_long_transaction_is_not_read_again_and_again(
+    is_still_open, make_postgres, make_walpost, kafka, topic
+):
+    db = make_postgres().create_database()
+    walpost = make_walpost(db, kafka, relay={"catch_up": "8MB"})
+    walpost.run("init")
+    with db.connect(autocommit=False) as long:
+        long.execute(INSERT, [topic, "k", "T", "-1"])
+        total = fall_behind(db, topic) + fall_behind(db, topic, first=1000)
+        if not is_still_open:
+            long.rollback()
+
+        log = walpost.run("relay", "--until", "now").log
+
+    assert log.count("catching up on") == log.count("too much WAL again") == (not is_still_open)
     assert numbers(kafka.scan(topic)) == list(range(total))

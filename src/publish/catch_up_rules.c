@@ -1,0 +1,69 @@
+#include "publish/catch_up_rules.h"
+
+#include <glib.h>
+
+enum {
+    FIRST_STRETCH_BYTES = 8 << 20,
+    LEAST_STRETCH_BYTES = 1 << 20,
+    /* Until a sample has shown the size of the messages, they are taken to be large. */
+    UNKNOWN_MESSAGE_BYTES = 20 << 10,
+    MESSAGE_OVERHEAD_BYTES = 32, /* in the server's temporary file */
+    /* From this size on, the temporary file costs more than a message's system call. */
+    LARGE_MESSAGE_BYTES = 4 << 10,
+    /* Reading WAL again costs about a quarter of what catching up saves on as much new WAL. */
+    MOST_REREAD_STRETCHES = 4,
+    MOST_SPILLED_BYTES = 32 << 20,
+};
+
+static uint64_t file_bytes(struct catch_up_sample sample)
+{
+    return sample.bytes + sample.messages * MESSAGE_OVERHEAD_BYTES;
+}
+
+/* The WAL holds rows compressed, so an answer can be many times the size of its stretch. */
+static uint64_t longest_stretch_bytes(struct catch_up_facts facts)
+{
+    if (file_bytes(facts.sample) <= facts.sample.wal_bytes)
+        return facts.budget_bytes;
+    double share = (double)facts.sample.wal_bytes / (double)file_bytes(facts.sample);
+    return MAX((uint64_t)(share * (double)facts.budget_bytes), LEAST_STRETCH_BYTES);
+}
+
+static int32_t most_messages(struct catch_up_facts facts)
+{
+    uint64_t each = facts.sample.messages ? file_bytes(facts.sample) / facts.sample.messages : 0;
+    if (facts.sample.messages < CATCH_UP_SAMPLE_MESSAGES)
+        each = MAX(each, UNKNOWN_MESSAGE_BYTES);
+    return (int32_t)CLAMP(facts.budget_bytes / each, 1, G_MAXINT32);
+}
+
+static const char *find_objection(struct catch_up_facts facts)
+{
+    struct catch_up_sample sample = facts.sample;
+    /* Among much WAL of other tables, the records' system calls outweigh a few large events. */
+    if (sample.bytes > sample.messages * LARGE_MESSAGE_BYTES && sample.bytes > sample.wal_bytes / 2)
+        return "the events are large";
+    /* Each request would write such a transaction to disk again. */
+    if (facts.spilled_bytes > MOST_SPILLED_BYTES)
+        return "a transaction is larger than logical_decoding_work_mem";
+    /* The stream that follows has to read all that WAL again too. */
+    if (facts.is_pinned && facts.reread_bytes + facts.left_bytes > facts.budget_bytes)
+        return "a transaction that is still open holds the slot back";
+    if (facts.reread_bytes > MOST_REREAD_STRETCHES * longest_stretch_bytes(facts))
+        return "each stretch would read too much WAL again, as behind a long transaction";
+    return NULL;
+}
+
+struct catch_up_step catch_up_next_step(struct catch_up_facts facts)
+{
+    const char *objection = find_objection(facts);
+    if (objection)
+        return (struct catch_up_step){objection};
+    /* Stretches start small, so that events flow soon, and keep ahead of what is read again. */
+    uint64_t bytes = FIRST_STRETCH_BYTES + facts.reread_bytes;
+    /* A short last stretch would not be worth its reading again. */
+    if (facts.left_bytes < 2 * bytes)
+        bytes = facts.left_bytes;
+    return (struct catch_up_step){NULL, MIN(bytes, longest_stretch_bytes(facts)),
+                                  most_messages(facts)};
+}
