@@ -10,8 +10,10 @@ list of dead letters.
 import itertools
 import queue
 import random
+import re
 import threading
 import time
+from array import array
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -24,18 +26,39 @@ KEYS = 64
 TEXT = '🙂 "quoted" \\ \t '
 TABLES = """
     CREATE TABLE commits (rank bigserial, token int, size int, oversized int,
-                          lsn pg_lsn DEFAULT pg_current_wal_insert_lsn());
+                          lsn pg_lsn DEFAULT pg_current_wal_insert_lsn(),
+                          xid bigint DEFAULT txid_current());
     CREATE INDEX ON commits (size);
     CREATE TABLE padding (bytes text);
     ALTER TABLE padding ALTER bytes SET STORAGE EXTERNAL"""
 # The event at the place `oversized` is too large for the topic.
-EVENTS = f"""
-    INSERT INTO {{schema}}.outbox (id, destination, aggregateid, type, payload)
-    SELECT (lpad(to_hex(%(token)s::int), 8, '0') || lpad(to_hex(place), 24, '0'))::uuid, %(topic)s,
-           (%(token)s::int + place) %% {KEYS}, 'Chaos',
+EVENTS = f"""(
+    SELECT (lpad(to_hex(%(token)s::int), 8, '0') || lpad(to_hex(place), 24, '0'))::uuid AS id,
+           %(topic)s::text AS topic, ((%(token)s::int + place) %% {KEYS})::text AS key,
            %(token)s::int || ':' || place || ':' || %(text)s
                || repeat('x', CASE place WHEN %(oversized)s THEN 1100000 ELSE place %% 100 END)
-    FROM generate_series(%(first)s::int, %(end)s::int - 1) AS place"""
+               AS payload
+    FROM generate_series(%(first)s::int, %(end)s::int - 1) AS place) event"""
+INSERT = (
+    "INSERT INTO {schema}.outbox (id, destination, aggregateid, type, payload)"
+    f" SELECT id, topic, key, 'Chaos', payload FROM {EVENTS}"
+)
+INSERT_WITHOUT_ID = (
+    "INSERT INTO outbox (destination, aggregateid, type, payload)"
+    f" SELECT topic, key, 'Chaos', payload FROM {EVENTS}"
+)
+EMIT = f"SELECT count(walpost.emit(topic, 'Chaos', payload, NULL, key)) FROM {EVENTS}"
+# The ways to write an event: the [outbox] section of each, and the statements that it mixes.
+WAYS = {
+    "table": ({}, [INSERT]),
+    "append": ({"layout": "append"}, [INSERT, INSERT_WITHOUT_ID]),
+    "messages": ({"layout": "messages"}, [EMIT]),
+    "table_and_messages": ({"messages": True}, [INSERT, EMIT]),
+    "append_and_messages": ({"layout": "append", "messages": True}, [INSERT_WITHOUT_ID, EMIT]),
+}
+PARKED_PAYLOADS = (
+    "SELECT left(column_values[array_position(column_names, 'payload')], 30) FROM walpost.parked"
+)
 
 
 def event_id(token, place):
@@ -47,12 +70,23 @@ def key_and_value(token, place):
     return b"%d" % ((token + place) % KEYS), value.encode()
 
 
+def token_and_place(payload):
+    """Gives a token of 0, which no transaction has, for a payload that no writer made."""
+    match = re.match(rb"(\d+):(\d+):", payload or b"")
+    return (int(match[1]), int(match[2])) if match else (0, 0)
+
+
+def is_fitting_id(given, token, place):
+    """The writer chose it, or walpost made one of version 7."""
+    return given == event_id(token, place) or given[14] == "7"
+
+
 @dataclass(frozen=True)
 class Verdict:
     committed: int
     parked: int  # events that were too large, and are dead letters as they should be
     lost: int  # not in the topic, or, if too large, not among the dead letters
-    invented: int  # rolled back, never written, or with another key or value
+    invented: int  # rolled back, never written, or with another id, key or value
     reordered: int  # first copies behind a later event of their key, or in another partition
     repeated: int
 
@@ -72,19 +106,22 @@ def judge(commits, records, parked_ids):
         transactions[token] = (total, size)
         total += size
     seen = bytearray(total)
+    first_ids = array("q", [0]) * total
     latest = {}
     partitions = {}
     counts = Counter()
     for record in records:
         named = record.id
-        token, place = int(named[:8], 16), int(named[24:], 16)
+        token, place = token_and_place(record.value)
         first, size = transactions.get(token, (0, 0))
-        if place >= size or (record.key, record.value) != key_and_value(token, place):
+        is_written = place < size and (record.key, record.value) == key_and_value(token, place)
+        if not is_written or not is_fitting_id(named, token, place):
             counts["invented"] += 1
         elif seen[rank := first + place]:
-            counts["repeated"] += 1
+            counts["repeated" if first_ids[rank] == hash(named) else "invented"] += 1
         else:
             seen[rank] = 1
+            first_ids[rank] = hash(named)
             home = partitions.setdefault(record.key, record.partition)
             if rank < latest.get(record.key, 0) or home != record.partition:
                 counts["reordered"] += 1
@@ -100,10 +137,13 @@ class Traffic:
     """Inside `with`, three writers commit small transactions, and a fourth what burst() orders.
 
     All share their keys, and their transactions overlap, so insert order is not commit order. Each
-    statement goes to the outbox of one of `schemas`, so a transaction can span several.
+    statement goes to the outbox of one of `schemas`, so a transaction can span several. `way` is
+    one of WAYS, and `outbox` the section that goes with it.
     """
 
-    def __init__(self, db, topic, seed, schemas=("public",)):
+    def __init__(self, db, topic, seed, schemas=("public",), way="table"):
+        self.outbox, self._statements = WAYS[way]
+        self.layout = self.outbox.get("layout", "table")
         self.schemas = schemas
         self.db = db
         self.topic = topic
@@ -115,7 +155,7 @@ class Traffic:
         self._failed = False
         self._pool = ThreadPoolExecutor()
         db.sql(TABLES)
-        for schema in schemas:
+        for schema in schemas if self.layout == "table" else ():
             db.sql(outbox_table_in(schema))
 
     def __enter__(self):
@@ -144,14 +184,23 @@ class Traffic:
         """Writes about `size` bytes of WAL for another table."""
         self.db.sql(f"TRUNCATE padding; INSERT INTO padding VALUES (repeat('x', {size}))")
 
-    def pending_count(self):
-        pending = "SELECT count(*) FROM {}.outbox WHERE NOT is_published"
-        return sum(self.db.value(pending.format(schema)) for schema in self.schemas)
+    def pending_ids(self):
+        if self.layout == "messages":
+            return []
+        rows = "outbox_pending" if self.layout == "append" else "outbox WHERE NOT is_published"
+        queries = (f"SELECT id::text FROM {schema}.{rows}" for schema in self.schemas)
+        return sorted(itertools.chain.from_iterable(map(self.db.column, queries)))
+
+    def parked_row_ids(self):
+        """Those of the dead letters that were not messages."""
+        letters = "SELECT event_id FROM walpost.parked WHERE outbox IS DISTINCT FROM 'walpost.emit'"
+        return sorted(self.db.column(letters))
 
     def verdict(self, kafka):
         commits = self.db.sql("SELECT token, size, oversized FROM commits ORDER BY rank")
         assert self._acknowledged <= {token for token, _, _ in commits}, "the database lost commits"
-        parked = self.db.column("SELECT event_id FROM walpost.parked")
+        payloads = self.db.column(PARKED_PAYLOADS)
+        parked = [event_id(*token_and_place(payload.encode())) for payload in payloads]
         return judge(commits, kafka.scan(self.topic), parked)
 
     def _trickle(self):
@@ -178,7 +227,7 @@ class Traffic:
         middle = chance.randrange(size + 1)
 
         def insert(first, end):
-            statement = EVENTS.format(schema=chance.choice(self.schemas))
+            statement = chance.choice(self._statements).format(schema=chance.choice(self.schemas))
             connection.execute(statement, fixed | {"first": first, "end": end})
 
         with connection.transaction():

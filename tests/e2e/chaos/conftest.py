@@ -37,7 +37,7 @@ class Servers:
         verdict = traffic.verdict(self.kafka)
         print(f"seed {self.seed}: {verdict}")
         assert verdict.harm == HARMLESS
-        assert traffic.pending_count() == verdict.parked
+        assert traffic.pending_ids() == traffic.parked_row_ids()
         assert traffic.db.value("SELECT count(*) FROM walpost.parked") == verdict.parked
         return verdict
 

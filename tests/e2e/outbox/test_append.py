@@ -87,7 +87,7 @@ def test_record_is_exact_however_transactions_overlap(walpost, db, kafka, topic,
 
 @pytest.fixture
 def unprivileged(walpost, db):
-    """An owner who is no superuser applies the schema, and walpost runs as a role that owns nothing."""
+    """The schema's owner is no superuser, and walpost runs as a role that owns nothing."""
     owner, relay = f"{db.name}_owner", f"{db.name}_relay"
     db.sql(f"CREATE ROLE {owner}; CREATE ROLE {relay} LOGIN")
     db.sql(f"ALTER DATABASE {db.name} OWNER TO {owner}; GRANT ALL ON SCHEMA public TO {owner}")
