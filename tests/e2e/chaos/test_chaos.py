@@ -20,6 +20,7 @@ USUAL = {
     ("messages", "wal2json", "at_least_once"),
     ("table_and_messages", "pgoutput", "exactly_once"),
 }
+FEW_FAULTS = len(SHARES) + 2
 EAGER_CLEANUP = {"cron": "*/2 * * * * *", "outbox_retention": "0s"}
 # Transactions that commit after the relay's position, but have no pending row.
 PUBLISHED_TOO_SOON = """
@@ -29,7 +30,7 @@ PUBLISHED_TOO_SOON = """
 
 @pytest.fixture
 def run_chaos(plugin, servers, make_walpost):
-    def run(way, delivery, faults=len(SHARES) + 2, burst=2000, binary=BINARY):
+    def run(way, delivery, faults=FEW_FAULTS, burst=2000, binary=BINARY):
         db = servers.postgres.create_database()
         traffic = Traffic(db, servers.kafka.create_topic(partitions=6), servers.seed, way=way)
         walpost = make_walpost(binary=binary, outbox=traffic.outbox, relay={"delivery": delivery})
