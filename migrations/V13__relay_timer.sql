@@ -88,6 +88,8 @@ DECLARE
     -- The id has the time of delivery, so that its row lies among the others of that time.
     event_id uuid := walpost.uuid_v7(least(greatest(deliver_at, clock_timestamp()), '2500-01-01Z'));
     table_oid oid := coalesce(outbox, (SELECT d.name::regclass FROM walpost.default_outbox d));
+    -- A cast would run a function of the caller's own type with this one's rights.
+    key text := CASE WHEN num_nulls(aggregateid) = 0 THEN format('%s', aggregateid) END;
     target record;
     argument record;
 BEGIN
@@ -105,7 +107,7 @@ BEGIN
         SELECT * FROM (VALUES ('id', true), ('payload', payload IS NOT NULL),
                               ('destination', destination IS NOT NULL), ('type', type IS NOT NULL),
                               ('aggregatetype', aggregatetype IS NOT NULL),
-                              ('aggregateid', aggregateid IS NOT NULL),
+                              ('aggregateid', key IS NOT NULL),
                               ('headers', coalesce(headers NOT IN ('{}', 'null'), false)))
                       given (name, is_given)
     LOOP
@@ -131,7 +133,7 @@ BEGIN
                                    aggregatetype, aggregateid, headers)
     VALUES (event_id, target.name, schedule.name, schedule.deliver_at, schedule.deliver_at,
             schedule.destination, schedule.type, schedule.payload, schedule.aggregatetype,
-            schedule.aggregateid::text, schedule.headers)
+            key, schedule.headers)
     ON CONFLICT (outbox, name) WHERE name IS NOT NULL DO UPDATE
     SET (id, deliver_at, due_at, number, destination, type, payload, aggregatetype, aggregateid,
          headers, last_error, created_at) =
@@ -159,18 +161,20 @@ CREATE OR REPLACE FUNCTION walpost.cancel(id anycompatible DEFAULT NULL::text, n
                                           outbox regclass DEFAULT NULL)
 RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    -- As in walpost.schedule, a cast would run the caller's function.
+    given text := CASE WHEN num_nulls(id) = 0 THEN format('%s', id) END;
     table_name text;
 BEGIN
-    IF id IS NOT NULL AND name IS NOT NULL THEN
+    IF given IS NOT NULL AND name IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'walpost.cancel takes an id or a name, not both';
     END IF;
-    IF id::text ~* '^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$' THEN
-        DELETE FROM walpost.scheduled s WHERE s.id = cancel.id::text::uuid
+    IF given ~* '^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$' THEN
+        DELETE FROM walpost.scheduled s WHERE s.id = given::uuid
         RETURNING s.outbox INTO table_name;
     END IF;
     IF table_name IS NULL THEN
         DELETE FROM walpost.scheduled s
-        WHERE s.name = coalesce(cancel.name, cancel.id::text) AND s.outbox = (
+        WHERE s.name = coalesce(cancel.name, given) AND s.outbox = (
             SELECT format('%I.%I', n.nspname, c.relname)
             FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
             WHERE c.oid = coalesce(cancel.outbox, (SELECT d.name::regclass FROM walpost.default_outbox d)))

@@ -201,3 +201,16 @@ def test_events_that_wait_are_not_read(walpost, db, kafka, topic, schedule):
                     WHERE relname = 'scheduled'"""
     wait_until(lambda: db.value(statistics) == 1, "the statistics")
     assert db.sql(statistics)[0][1] < 100
+
+
+def test_key_and_name_become_text_without_a_cast_of_the_callers(walpost, db):
+    walpost.run("init")
+    db.sql("""
+        CREATE TYPE colour AS ENUM ('red');
+        CREATE FUNCTION spell(colour) RETURNS text LANGUAGE sql AS 'SELECT current_user::text';
+        CREATE CAST (colour AS text) WITH FUNCTION spell""")
+
+    db.sql("SELECT walpost.schedule('2999-01-01', 't', 'T', '', NULL, 'red'::colour, 'red')")
+
+    assert db.value("SELECT aggregateid FROM walpost.scheduled") == "red"
+    assert db.value("SELECT walpost.cancel('red'::colour)")
