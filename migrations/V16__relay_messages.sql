@@ -39,7 +39,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         messages_epoch = CASE WHEN messages <> '' OR other_prefix = '' THEN messages_epoch END,
         messages_lsn = coalesce(messages_lsn, pg_current_wal_insert_lsn()),
         messages_system_id = CASE WHEN messages IS NULL THEN system_id ELSE messages_system_id END,
-        emit = coalesce(emit, (SELECT 'named' FROM walpost.relay WHERE emit = 'default'), 'default')
+        emit = coalesce(emit, (SELECT 'named' FROM walpost.relay WHERE emit = 'default' LIMIT 1), 'default')
     WHERE slot = $1 AND EXISTS (SELECT FROM pg_replication_slots s WHERE s.slot_name = $1);
 $$;
 

@@ -105,6 +105,7 @@ void *member_types_state(struct member_types *self, const struct slice *row, str
     variant = g_new(struct variant, 1);
     *variant = (struct variant){*outbox->config, *table, outbox->layout};
     variant->layout.table = &variant->table;
+    variant->table.schema = NULL; /* which tells the format that it is no table */
     variant->table.columns =
         g_memdup2(table->columns, (size_t)table->column_count * sizeof *table->columns);
     if (!open_variant(variant, letters, err)) {

@@ -207,6 +207,8 @@ bool messages_add(struct outboxes *outboxes, const char *database, struct error 
     if (has_no_table && !refuse_table_options(config, err))
         return false;
     if (!add_emit(outboxes, database, has_no_table && !reads_debezium, err))
-        return false;
-    return !reads_debezium || add_debezium(outboxes, database, err);
+        return FAIL_PREFIX(err, "the options do not fit the messages of walpost.emit");
+    if (reads_debezium && !add_debezium(outboxes, database, err))
+        return FAIL_PREFIX(err, "the options do not fit the messages of debezium.message_prefix");
+    return true;
 }

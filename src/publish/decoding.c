@@ -194,23 +194,18 @@ static void take_message(struct decoding *decoding, struct publisher *publisher,
 {
     struct window *window = publisher_window(publisher);
     bool is_alone = !decoding->in_transaction;
-    lsn_t commit_lsn = is_alone ? change.lsn - 1 : decoding->origin.commit_lsn;
+    struct origin origin =
+        is_alone ? (struct origin){change.lsn - 1, window_head(window).time_us} : decoding->origin;
     const struct outbox *outbox =
-        message_reader_find(decoding->messages, change.message->prefix, commit_lsn);
+        message_reader_find(decoding->messages, change.message->prefix, origin.commit_lsn);
     if (!outbox)
         return;
     if (is_alone)
-        begin(decoding, window,
-              (struct change){.lsn = commit_lsn, .commit_us = window_head(window).time_us}, 0);
-    if (!decoding->in_transaction)
-        return;
+        window_begin(window, origin.commit_lsn, origin.commit_us);
     if (window_count(window))
-        message_reader_offer(decoding->messages, publisher, outbox, change.message,
-                             decoding->origin);
-    if (is_alone) {
-        decoding->in_transaction = false;
+        message_reader_offer(decoding->messages, publisher, outbox, change.message, origin);
+    if (is_alone)
         window_commit(window, change.lsn);
-    }
 }
 
 static bool take_data(struct decoding *decoding, struct publisher *publisher,

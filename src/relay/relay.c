@@ -202,6 +202,10 @@ bool relay_session(void *pointer, struct health *health, struct error *err)
     job->logged = NULL;
     if (!ok && (err->kind == ERROR_GAP || err->kind == ERROR_OPERATOR))
         remember_drift(job->config);
+    if (!ok && err->kind == ERROR_GAP && outbox_config_has_messages(&job->config->outbox))
+        error_hint(
+            err, "`walpost recover` makes a new slot and publishes any rows that a table still "
+                 "holds; it cannot publish the messages of the gap, but says whether a replay can");
     /* The next session recovers from it. */
     if (!ok && err->kind == ERROR_GAP && job->recovers_gaps)
         err->kind = ERROR_TRANSIENT;

@@ -25,6 +25,9 @@ static const struct decoder_table sample_table = {
 
 static const struct decoder_plan one_table = {&sample_table, 1, .publication = "My \"pub\""};
 
+static const struct decoder_plan with_messages = {&sample_table, 1, .publication = "publication",
+                                                  .has_messages = true};
+
 static const struct decoder_plan many_tables = {
     (const struct decoder_table[]){
         {"a.b", "c", (const uint32_t[]){20}, 1, (const struct decoder_column[]){{"x"}, {"y"}}, 2},

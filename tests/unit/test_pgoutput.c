@@ -186,6 +186,27 @@ static void test_each_of_many_tables_is_told_apart_by_its_oid(void **state G_GNU
     assert_string_equal(row->str, "3");
 }
 
+static void test_logical_message_is_given_only_where_asked_for(void **state G_GNUC_UNUSED)
+{
+    g_string_assign(message, "M");
+    put(1, 1);
+    put(0x100000020, 8);
+    put_string("prefix");
+    put(3, 4);
+    g_string_append_len(message, "a\0b", 3);
+    assert_int_equal(decode_message().kind, CHANGE_NONE);
+
+    decoder->free(decoder);
+    decoder = pgoutput_new(&with_messages);
+    struct change change = decoder->decode(decoder, (struct slice){message->str, message->len});
+    assert_int_equal(change.kind, CHANGE_MESSAGE);
+    assert_int_equal(change.lsn, 0x100000020);
+    assert_true(change.message->is_transactional);
+    assert_true(slice_is(change.message->prefix, "prefix"));
+    assert_true(slice_equal(change.message->content, (struct slice){"a\0b", 3}));
+    assert_every_cut_is_malformed();
+}
+
 #define decoder_test(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -199,6 +220,7 @@ int main(void)
         decoder_test(test_other_tables_and_other_changes_are_passed_over),
         decoder_test(test_what_cannot_be_read_is_never_passed_over),
         decoder_test(test_each_of_many_tables_is_told_apart_by_its_oid),
+        decoder_test(test_logical_message_is_given_only_where_asked_for),
         decoder_test(test_options_quote_the_publication_and_ask_for_no_streaming),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

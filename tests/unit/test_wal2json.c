@@ -170,6 +170,24 @@ static void test_each_of_many_tables_is_told_apart_by_its_name(void **state G_GN
     decoder = usual;
 }
 
+static void test_logical_message_is_given_where_asked_for(void **state G_GNUC_UNUSED)
+{
+    struct decoder *usual = decoder;
+    decoder = wal2json_new(&with_messages);
+    struct change change =
+        decode_text("{'action':'M','xid':null,'lsn':'0/10','transactional':false,"
+                    "'prefix':'content','content':'\\'\xff\\n'}");
+    assert_int_equal(change.kind, CHANGE_MESSAGE);
+    assert_int_equal(change.lsn, 0x10);
+    assert_false(change.message->is_transactional);
+    assert_true(slice_is(change.message->prefix, "content"));
+    assert_true(slice_is(change.message->content, "\"\xff\n"));
+    assert_int_equal(decode_text("{'action':'M','lsn':'0/10','prefix':'p'}").kind,
+                     CHANGE_MALFORMED);
+    decoder->free(decoder);
+    decoder = usual;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -180,6 +198,7 @@ int main(void)
         cmocka_unit_test(test_row_of_the_most_columns_that_a_table_can_have),
         cmocka_unit_test(test_row_without_a_required_column_is_named),
         cmocka_unit_test(test_logical_message_need_not_be_json),
+        cmocka_unit_test(test_logical_message_is_given_where_asked_for),
         cmocka_unit_test(test_what_cannot_be_read_is_never_passed_over),
         cmocka_unit_test(test_each_of_many_tables_is_told_apart_by_its_name),
         cmocka_unit_test(test_options_escape_the_tables_name),

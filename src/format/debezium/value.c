@@ -66,6 +66,11 @@ static struct slice envelope_schema(struct router *router, struct slice prefix, 
         append_member_schema(g_string_append_c(out, ','), member->field.schema, member->name);
     }
     g_string_append(out, "],\"optional\":false,\"name\":\"");
+    /* A message comes from no table, and Debezium then names the schema by the route alone. */
+    if (!router->table->schema) {
+        java_append_escaped(out, route);
+        return slice_of_string(g_string_append_c(out, '"'));
+    }
     const struct slice parts[] = {prefix, slice_of(router->table->schema),
                                   slice_of(router->table->name), route};
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++) {
