@@ -14,7 +14,6 @@
 
 enum {
     REPORT_MS = 60000,
-    NO_CATCH_UP_MS = 600000, /* after a round that got nowhere */
 };
 
 struct streaming {
@@ -171,7 +170,6 @@ static bool publish_backlog(struct streaming *streaming, struct error *err)
     streaming->backlog =
         source_table_open(&plan, publisher_keep_waiting, streaming->publisher, err);
     g_free((char *)plan.chunks);
-    g_free((char *)plan.rows);
     if (!streaming->backlog || !publisher_run(streaming->publisher, streaming->backlog, err))
         return false;
     if (!stop_requested())
@@ -210,6 +208,7 @@ static bool has_ended(const struct streaming *streaming)
            (until && streaming->stream->start.done_lsn > until);
 }
 
+/* Closes the source only where this stream can go on. */
 static bool catch_up(struct streaming *streaming, struct catch_up plan, struct error *err)
 {
     struct position from = streaming->stream->start;
@@ -217,9 +216,13 @@ static bool catch_up(struct streaming *streaming, struct catch_up plan, struct e
     streaming->catch_up = source_catch_up_open(streaming->stream, plan, streaming->publisher);
     if (!publisher_run(streaming->publisher, streaming->catch_up, err))
         return false;
-    if (position_equal(from, streaming->stream->start) && !is_stale(streaming))
-        streaming->job->catch_up_after_ms = clock_ms() + NO_CATCH_UP_MS;
-    streaming->job->starts_again = !has_ended(streaming) || has_passed_early_rows(streaming);
+    struct catch_up_outcome outcome = source_catch_up_outcome(streaming->catch_up);
+    if (!is_stale(streaming))
+        streaming->job->catch_up_after_ms = clock_ms() + outcome.pause_ms;
+    if (outcome.stream_is_usable && !has_ended(streaming) && !has_passed_early_rows(streaming))
+        g_clear_pointer(&streaming->catch_up, source_close);
+    else
+        streaming->job->starts_again = !has_ended(streaming) || has_passed_early_rows(streaming);
     return true;
 }
 
@@ -230,8 +233,10 @@ static bool follow(struct streaming *streaming, struct error *err)
         if (clock_ms() >= streaming->job->catch_up_after_ms &&
             !catch_up_plan(streaming->db, streaming->stream, &plan, err))
             return false;
-        if (plan.end_lsn)
-            return catch_up(streaming, plan, err);
+        if (plan.end_lsn && !catch_up(streaming, plan, err))
+            return false;
+        if (streaming->catch_up)
+            return true;
         source_slot_decoding(streaming->stream)->pause_lsn = streaming->early_rows.next_lsn;
         if (!publisher_run(streaming->publisher, streaming->stream, err))
             return false;
