@@ -61,6 +61,7 @@ static struct table *load_table(struct db *db, const struct config *config, cons
         return NULL;
     struct config asking = *config;
     asking.outbox.table = found;
+    asking.outbox.layout = LAYOUT_TABLE;
     g_auto(GStrv) names = outboxes_named(db, &asking, err);
     if (!names)
         return NULL;
