@@ -93,7 +93,7 @@ def remove(stage: Stage, contender: Contender, run) -> int:
     vacuum_and_checkpoint(stage)
     table_bytes = stage.value(TABLE_BYTES)
     if isinstance(contender, Relay):
-        run.walpost.run("cleanup", "--set", "cleanup.outbox_retention=1ms")
+        run.walpost.run("cleanup", "--set", "cleanup.outbox_retention=0s")
     else:
         stage.sql.execute("DELETE FROM outbox")
     vacuum_and_checkpoint(stage)
