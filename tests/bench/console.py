@@ -32,9 +32,9 @@ ROWS = """
     SELECT id, id, key, 'OrderPlaced', '{{}}', '{topic}', at, is_done,
            CASE WHEN is_done THEN at END, CASE WHEN is_dead THEN at END,
            CASE WHEN is_dead THEN 'cause ' || n % 7 END, 1
-    FROM old, LATERAL (SELECT NOT is_dead AND n <= {rows} - 1000 AS is_done) done;
-    SELECT count(walpost.schedule(now() + interval '1 day', '{topic}', 'Reminder', '{{}}'))
-    FROM generate_series(1, 1000)"""
+    FROM old, LATERAL (SELECT NOT is_dead AND n <= {rows} - 1000 AS is_done) done"""
+SCHEDULE = """SELECT walpost.schedule(now() + interval '1 day', 'reminders', 'Reminder', '{}')
+              FROM generate_series(1, 1000)"""
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class ConsoleReplies(Scenario):
         stage.sql.execute(ROWS.format(rows=rig.scaled(self.rows), topic=stage.topic))
         stage.sql.execute("VACUUM ANALYZE")
         walpost.run("init")
+        stage.sql.execute(SCHEDULE)
         address = f"{HOST}:{free_port()}"
         walpost.start("console", "--listen", address)
         wait_until(lambda: http_get(address, "/")[0] == 200, "the console")

@@ -35,7 +35,7 @@ SQL_HANDLER = {"function": "on_order"}
 # The least that any inbox must do: store the rows, run the handler on each, and mark them.
 BARE_STATEMENTS = """
     CREATE TABLE arrived AS
-    SELECT n, gen_random_uuid() AS token, e.* FROM events(0, {events}) WITH ORDINALITY
+    SELECT gen_random_uuid() AS token, e.* FROM events(0, {events}) WITH ORDINALITY
         AS e (destination, type, payload, aggregatetype, aggregateid, n);
     CREATE INDEX ON arrived (n);
     CREATE PROCEDURE bare() LANGUAGE plpgsql AS $$

@@ -15,12 +15,12 @@ from support.wait import wait_until
 # Autovacuum has its usual thresholds, but looks more often than once a minute.
 SETTINGS = POSTGRES | {"autovacuum_naptime": "2s"}
 NO_EVENT = "PERFORM length(payload), aggregateid"
-TABLE_BYTES = """SELECT coalesce(sum(pg_total_relation_size(relid)), 0)::bigint
-                 FROM pg_stat_user_tables WHERE relname LIKE 'outbox%'"""
-AUTOVACUUM_IS_DUE = """
+TABLES = "SELECT 'outbox'::regclass UNION SELECT relid FROM pg_partition_tree('outbox')"
+TABLE_BYTES = f"SELECT sum(pg_total_relation_size(relid))::bigint FROM ({TABLES}) tables (relid)"
+AUTOVACUUM_IS_DUE = f"""
     SELECT EXISTS (
         SELECT FROM pg_stat_user_tables JOIN pg_class ON oid = relid, greatest(reltuples, 0) rows
-        WHERE pg_class.relname LIKE 'outbox%' AND relkind = 'r'
+        WHERE relid IN ({TABLES}) AND relkind = 'r'
           AND (n_dead_tup > 50 + rows / 5 OR n_ins_since_vacuum > 1000 + rows / 5
                OR n_mod_since_analyze > 50 + rows / 10))"""
 

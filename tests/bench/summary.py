@@ -4,9 +4,9 @@ from bench.results import Results
 from bench.units import text
 
 COLUMNS = {
-    "defaults": "table, all defaults",
-    "pgoutput-append": "append, pgoutput",
-    "pgoutput-emit": "`emit`, pgoutput",
+    "defaults": "marked table",
+    "pgoutput-append": "append",
+    "pgoutput-emit": "`emit`",
     "debezium-tuned": "Debezium, tuned",
 }
 ROWS = [

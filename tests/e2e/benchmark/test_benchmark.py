@@ -29,7 +29,7 @@ def test_a_trial_is_saved_beside_earlier_figures_and_reported(kafka, tmp_path):
     page = (tmp_path / "benchmarks.md").read_text()
     assert row(page, "defaults")[:3] == ["defaults", "1", "600"]
     assert "These are trial figures: `--scale 0.002`" in page
-    assert "table, all defaults" in (tmp_path / "benchmarks.svg").read_text()
+    assert "marked table" in (tmp_path / "benchmarks.svg").read_text()
 
 
 def save(folder, figures):
