@@ -23,7 +23,8 @@ struct overview {
 };
 
 struct overview *overview_new(const struct folder_entry *entry);
-void overview_free(void *overview);
+/* Takes a struct overview, as an array's free function. */
+void overview_free(void *pointer);
 
 /* These take over `status`, `rates` and `findings`. */
 void overview_set_sample(struct overview *overview, struct status *status, double *rates);

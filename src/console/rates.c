@@ -21,8 +21,8 @@ static bool read_inbox(struct db *db, const struct status *status, double *total
         db, err,
         "SELECT (SELECT sum(pg_stat_get_tuples_inserted(relid)) FROM (SELECT $1::text::regclass"
         " UNION SELECT relid FROM pg_partition_tree($1::text::regclass)) tables(relid)),"
-        " handler, to_jsonb(s)->>'done', to_jsonb(s)->>'failed'"
-        " FROM (VALUES (1)) one LEFT JOIN walpost.inbox_handler_state s ON inbox = $1",
+        " handler, done, failed"
+        " FROM (VALUES (1)) one LEFT JOIN walpost.inbox_handler_state ON inbox = $1",
         status->inbox->table);
     if (!rows)
         return false;

@@ -140,6 +140,7 @@ static struct run *run_new(const struct request *request)
     run->pipeline = pipeline_new(request->pipeline);
     run->started_us = g_get_real_time();
     struct replay *replay = &run->replay;
+    replay->is_quiet = true;
     replay->since = g_strdup(request_text(request, "since"));
     replay->before = g_strdup(request_text(request, "before"));
     replay->tables = g_strdup(request_text(request, "table"));
