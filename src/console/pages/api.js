@@ -35,6 +35,7 @@ export function forgetToken() {
  * @param {boolean} remember whether it outlasts this tab
  */
 export function storeToken(token, remember) {
+  sessionStorage.removeItem(TOKEN_KEY);
   (remember ? localStorage : sessionStorage).setItem(TOKEN_KEY, token);
 }
 

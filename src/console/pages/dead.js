@@ -140,7 +140,11 @@ class DeadLetters {
       },
       EVENT_COLUMN,
       KEY_COLUMN,
-      { name: "Where", kind: "wide", cell: (letter) => [placeOf(letter), errorLine(letter.error)] },
+      {
+        name: "Where",
+        kind: "wide bare",
+        cell: (letter) => [placeOf(letter), errorLine(letter.error)],
+      },
       { name: "Died", kind: "figure", cell: (letter) => ago(letter.dead_at) },
       session.may_act && {
         name: "Actions",

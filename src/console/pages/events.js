@@ -27,9 +27,9 @@ function eventTable(events) {
   return table(events, ({ ref }) => ref, [
     EVENT_COLUMN,
     KEY_COLUMN,
-    { name: "State", cell: stateCell },
-    { name: "Where", kind: "wide", cell: (event) => [placeOf(event), errorLine(event.error)] },
-    { name: "Time", kind: "figure", cell: ({ time }) => moment(time) },
+    { name: "State", kind: "bare", cell: stateCell },
+    { name: "Where", kind: "wide bare", cell: (event) => [placeOf(event), errorLine(event.error)] },
+    { name: "Time", kind: "figure bare", cell: ({ time }) => moment(time) },
   ]);
 }
 

@@ -64,12 +64,20 @@ export function form(attributes, submit, ...content) {
  * @param {Content[]} fields
  */
 export function filterForm(addressOf, filter, ...fields) {
+  const isSet = Object.keys(filter).length > 0;
   const tools = h(
     "div",
     { class: "tools" },
     h("button", { id: "search", class: "primary" }, "Search"),
-    Object.keys(filter).length > 0 && link("Clear", addressOf({}), { class: "button" }),
+    isSet && link("Clear", addressOf({}), { class: "button" }),
   );
-  const attributes = { class: "card fields", role: "search", "aria-label": "Filter" };
-  return form(attributes, (values) => go(addressOf(values)), ...fields, tools);
+  const attributes = { class: "fields", role: "search", "aria-label": "Filter" };
+  // On a phone the fields would push the list off the screen.
+  const open = isSet || matchMedia("(width >= 46rem)").matches;
+  return h(
+    "details",
+    { class: "card filter", open },
+    h("summary", {}, "Filter"),
+    form(attributes, (values) => go(addressOf(values)), ...fields, tools),
+  );
 }

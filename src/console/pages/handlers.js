@@ -62,10 +62,10 @@ export function handlersView({ signal, session, pipeline }) {
       const list = table(handlers, ({ name }) => name, [
         {
           name: "Handler",
-          kind: "title wide",
+          kind: "title",
           cell: (handler) => [link(handler.name, events(handler.name)), description(handler)],
         },
-        { name: "State", cell: stateCell },
+        { name: "State", kind: "bare", cell: stateCell },
         { name: "Rate", kind: "figure", cell: (handler) => rate(handler.rate) },
         { name: "Failures", kind: "figure", cell: (handler) => rate(handler.failure_rate) },
         {

@@ -15,8 +15,14 @@ import { countLink, retainedWal, smallStagePicture, stagePicture } from "./stage
 /** @import { Measure, Pipeline, View } from "./types.js" */
 
 const MOST_SHOWN_WHOLE = 3;
+const STALE_AFTER_S = 60;
 const WORST_FIRST = ["failure", "warning", "unknown", "ok"];
-const HEALTH = { failure: "failing", warning: "at risk", unknown: "not read yet", ok: "healthy" };
+const HEALTH = {
+  failure: "failing",
+  warning: "needs attention",
+  unknown: "not read yet",
+  ok: "healthy",
+};
 
 /** @param {Pipeline} pipeline */
 function charts({ history }) {
@@ -47,10 +53,24 @@ function charts({ history }) {
   return drawn.some(Boolean) && h("div", { class: "charts" }, drawn);
 }
 
-/** @param {Pipeline} pipeline */
-function wholePipeline(pipeline) {
-  const { name, health } = pipeline;
-  const title = h("h2", {}, link(name, address(name)), badge(health, HEALTH[health]));
+/**
+ * A slow database delays its samples, and old figures must not pass for live ones.
+ * @param {Pipeline} pipeline
+ * @param {string} now by the console's clock
+ */
+function healthCell({ health, sampled_at: sampled }, now) {
+  const age = (Date.parse(now) - Date.parse(sampled ?? now)) / 1000;
+  const staleness = age > STALE_AFTER_S && badge("quiet", `read ${duration(age)} ago`);
+  return h("span", {}, badge(health, HEALTH[health]), " ", staleness);
+}
+
+/**
+ * @param {Pipeline} pipeline
+ * @param {string} now
+ */
+function wholePipeline(pipeline, now) {
+  const { name } = pipeline;
+  const title = h("h2", {}, link(name, address(name)), healthCell(pipeline, now));
   const attributes = { class: "pipeline stack", "data-key": name };
   return h("section", attributes, title, stagePicture(pipeline), charts(pipeline));
 }
@@ -71,14 +91,17 @@ function sum(...values) {
   return known.length > 0 ? known.reduce((a, b) => a + b) : null;
 }
 
-/** @param {Pipeline[]} pipelines */
-function pipelineTable(pipelines) {
+/**
+ * @param {Pipeline[]} pipelines
+ * @param {string} now
+ */
+function pipelineTable(pipelines, now) {
   if (pipelines.length === 0)
     return empty("No pipeline has such a name", "Try a shorter part of it.");
   return table(pipelines, ({ name }) => name, [
     { name: "Pipeline", kind: "title", cell: ({ name }) => link(name, address(name)) },
-    { name: "Health", cell: ({ health }) => badge(health, HEALTH[health]) },
-    { name: "Stages", cell: smallStagePicture },
+    { name: "Health", kind: "bare", cell: (pipeline) => healthCell(pipeline, now) },
+    { name: "Stages", kind: "bare", cell: smallStagePicture },
     { name: "Rate", kind: "figure", cell: rateCell },
     { name: "Lag", kind: "figure", cell: ({ relay }) => duration(relay?.lag_seconds) },
     {
@@ -103,13 +126,14 @@ function pipelineTable(pipelines) {
 /**
  * @param {Pipeline[]} pipelines
  * @param {string} part of the names to show
+ * @param {string} now
  */
-function manyPipelines(pipelines, part) {
+function manyPipelines(pipelines, part, now) {
   const tally = [...Map.groupBy(pipelines, ({ health }) => health)].map(([health, some]) =>
-    badge(health, `${number(some.length)} ${HEALTH[health]}`),
+    badge(health, `${HEALTH[health]}: ${number(some.length)}`),
   );
   const shown = pipelines.filter(({ name }) => name.toLowerCase().includes(part.toLowerCase()));
-  return card("Pipelines", tally, pipelineTable(shown));
+  return card("Pipelines", tally, pipelineTable(shown, now));
 }
 
 /**
@@ -121,9 +145,9 @@ export function pipelineView({ signal, pipeline: { name } }, title = "Stages") {
     signal,
     everyMs: POLL_MS,
     load: () => get(pathOf(name)),
-    render: (/** @type {{ pipeline: Pipeline }} */ { pipeline }) => [
+    render: (/** @type {{ pipeline: Pipeline, now: string }} */ { pipeline, now }) => [
       problemList([pipeline]),
-      wholePipeline(pipeline),
+      wholePipeline(pipeline, now),
     ],
   });
   return [heading(title, null, live.status), live.element];
@@ -139,12 +163,14 @@ export function overviewView(view) {
     signal: view.signal,
     everyMs: POLL_MS,
     load: () => get("pipelines"),
-    render: (/** @type {{ pipelines: Pipeline[] }} */ { pipelines }) => {
+    render: (/** @type {{ pipelines: Pipeline[], now: string }} */ { pipelines, now }) => {
       const sorted = pipelines.toSorted(
         (a, b) => WORST_FIRST.indexOf(a.health) - WORST_FIRST.indexOf(b.health),
       );
       const list =
-        total > MOST_SHOWN_WHOLE ? manyPipelines(sorted, part) : sorted.map(wholePipeline);
+        total > MOST_SHOWN_WHOLE
+          ? manyPipelines(sorted, part, now)
+          : sorted.map((pipeline) => wholePipeline(pipeline, now));
       return [problemList(sorted), list];
     },
   });

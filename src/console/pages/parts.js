@@ -165,7 +165,8 @@ export function facts(pairs) {
  * @typedef {object} Column
  * @property {string} name
  * @property {(row: Row) => Content} cell
- * @property {string} [kind] a class of parts.css: figure, wide, tight or buttons
+ * @property {string} [kind] classes of parts.css: title, figure, wide, tight, buttons, and bare
+ *   for a cell that needs no label on a phone
  * @property {Content} [header] in place of the name
  */
 

@@ -6,7 +6,7 @@ import { capitalised, link, notice, prose, toneOf } from "./parts.js";
 import { address } from "./route.js";
 
 /** @import { Pipeline, Problem } from "./types.js" */
-/** @typedef {Problem & { names: string[] }} Shared */
+/** @typedef {Problem & { names: string[], alike: number }} Shared */
 
 const PROBLEMS_SHOWN = 3;
 const NAMES_SHOWN = 4;
@@ -18,15 +18,22 @@ const VIEWS = new Map([
 ]);
 
 /**
- * A server that is away is one problem, however many pipelines it holds up.
+ * A server that is away is one problem, however many pipelines it holds up. Its text may name each
+ * one's slot or table, so those with the same check and fix count as the same.
  * @param {Pipeline[]} pipelines
  * @returns {Shared[]}
  */
 function distinctProblems(pipelines) {
   const all = pipelines.flatMap(({ name, problems }) => problems.map((one) => ({ ...one, name })));
-  return [...Map.groupBy(all, ({ level, check, text }) => `${level} ${check} ${text}`).values()]
-    .map((same) => ({ ...same[0], names: [...new Set(same.map(({ name }) => name))] }))
-    .sort((a, b) => a.level.localeCompare(b.level));
+  const kindOf = (/** @type {Problem} */ { level, check, text, fix }) =>
+    [level, check, pipelines.length > 1 ? (fix ?? text) : text].join(" ");
+  return [...Map.groupBy(all, kindOf).values()]
+    .map((same) => ({
+      ...same[0],
+      names: [...new Set(same.map(({ name }) => name))],
+      alike: new Set(same.map(({ text }) => text)).size - 1,
+    }))
+    .sort((a, b) => a.level.localeCompare(b.level) || b.names.length - a.names.length);
 }
 
 /** @param {string[]} names */
@@ -40,12 +47,13 @@ function pipelineLinks(names) {
  * @param {Shared} problem
  * @param {boolean} withNames
  */
-function problemItem({ level, check, text, fix, names }, withNames) {
+function problemItem({ level, check, text, fix, names, alike }, withNames) {
   const [view, label] = (names.length === 1 && VIEWS.get(check)) || [];
   const title = [
     withNames && pipelineLinks(names),
     `${capitalised(check.replaceAll("-", " "))}: `,
     prose(text),
+    alike > 0 && h("span", { class: "muted" }, ` (and ${number(alike)} like it)`),
   ];
   const open = view && link(label, address(names[0], view), { class: "button" });
   const shown = notice(toneOf(level), title, fix && ["Fix: ", prose(fix)], open);

@@ -58,7 +58,7 @@ async function question(pipeline, action, filter) {
     return { title: `No ${noun} matches`, text: "There is nothing left to do here.", act };
   }
   const { ref, group, ...fields } = filter;
-  const scope = ref || group || Object.keys(fields).length > 0 ? "In" : "These are all of";
+  const scope = ref || group || Object.keys(fields).length > 0 ? "In" : "That is every one in";
   return {
     title: `${verb} ${events}?`,
     text: [

@@ -36,7 +36,8 @@ function isRunning({ state }) {
 /** @param {Replay} replay */
 function headline({ dry_run: isDry, state, count: done, total }) {
   const events = count(done, "event");
-  if (isDry) return state === "done" ? `${events} would be sent again` : `${events} counted so far`;
+  if (isDry && state === "done") return `${events} would be sent again`;
+  if (isDry) return state === "running" ? `${events} counted so far` : "The count is not complete";
   if (state === "done" || !total || done > total) return `${events} sent again`;
   return `${number(done)} of ${count(total, "event")} sent again`;
 }

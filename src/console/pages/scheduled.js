@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { filterForm } from "./forms.js";
+import { field, filterForm } from "./forms.js";
 import { errorLine, EVENT_COLUMN, filterFields, KEY_COLUMN, noteList } from "./lists.js";
 import { Live } from "./live.js";
 import { ago, card, empty, heading, moment, pager, table } from "./parts.js";
@@ -11,13 +11,14 @@ import { address, pathOf, pick } from "./route.js";
 
 /** @import { EventPage, Filter, ListedEvent, View } from "./types.js" */
 
-const FILTER = ["id", "key", "type", "topic", "since", "before"];
+const FIELDS = ["id", "key", "type", "topic"];
+const DUE_EXAMPLE = { placeholder: "a timestamp" };
 const SCHEDULED_POLL_MS = 5000;
 
 /** @param {View} view */
 export function scheduledView(view) {
   const { signal, query, pipeline, session } = view;
-  const filter = pick(query, FILTER);
+  const filter = pick(query, [...FIELDS, "since", "before"]);
   const isFiltered = Object.keys(filter).length > 0;
   const here = (/** @type {Filter} */ parameters) =>
     address(pipeline.name, "scheduled", parameters);
@@ -69,7 +70,13 @@ export function scheduledView(view) {
   });
   return [
     heading("Scheduled events", "Each enters the outbox when it is due.", live.status),
-    filterForm(here, filter, filterFields(view, FILTER)),
+    filterForm(
+      here,
+      filter,
+      filterFields(view, FIELDS),
+      field("Due from", "since", query, DUE_EXAMPLE),
+      field("Due before", "before", query, DUE_EXAMPLE),
+    ),
     live.element,
   ];
 }

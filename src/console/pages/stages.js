@@ -77,7 +77,7 @@ function relayStages(pipeline, relay) {
       name: "Relay",
       picture: "relay",
       subject: relay.state,
-      state: relay.state,
+      state: relay.state === "keeping up" && relay.dead ? "warning" : relay.state,
       figure: duration(relay.lag_seconds),
       unit: "lag",
       details: [
@@ -120,7 +120,7 @@ function inboxStages(pipeline, inbox) {
     {
       name: "Inbox",
       picture: "inbox",
-      subject: inbox.table,
+      subject: inbox.state === "keeping up" ? inbox.table : inbox.state,
       state: inbox.state,
       figure: number(inbox.backlog),
       unit: "in backlog",
@@ -135,7 +135,7 @@ function inboxStages(pipeline, inbox) {
       subject: paused
         ? `${paused} of ${handlers.length} paused`
         : count(handlers.length, "handler"),
-      state: level === "ok" && paused ? "paused" : level,
+      state: level === "ok" && (paused || inbox.dead) ? "warning" : level,
       figure: rate(rates.handled),
       unit: "handled",
       details: [
@@ -169,11 +169,7 @@ function stageBox({ name, picture, subject, state, figure, unit, details }) {
     "li",
     { class: `stage is-${tone}`, "aria-label": name },
     h("header", {}, icon(picture), h("h3", {}, name), mark),
-    h(
-      "p",
-      { class: "subject muted", title: subject },
-      tone === "good" || state === subject ? subject : [subject, ": ", state],
-    ),
+    h("p", { class: "subject muted", title: subject }, subject),
     h("p", { class: "lead" }, h("b", {}, figure), " ", unit),
     facts(details),
   );

@@ -11,6 +11,11 @@ import { actionButtons } from "./questions.js";
 
 /** @type {Record<Step["outcome"], Tone>} */
 const TONES = { ok: "good", waiting: "wait", failed: "bad", unknown: "quiet" };
+const PLACES = new Map([
+  ["scheduled", "schedule"],
+  ["written", "outbox"],
+  ["stored", "inbox"],
+]);
 
 /**
  * Text of the event or of a receiver. It may scroll, so the keyboard must be able to reach it.
@@ -37,15 +42,14 @@ function when({ time, outcome }, start) {
  * @param {Session} session
  * @param {() => unknown} refresh
  */
-function stepTools(
-  { pipeline, dead_letter: ref, scheduled: id, earlier_event: earlier },
-  session,
-  refresh,
-) {
+function stepTools(step, session, refresh) {
+  const { dead_letter: ref, scheduled: id, earlier_event: earlier } = step;
+  // The trace of a single file names no pipeline.
+  const pipeline = step.pipeline ?? session.pipelines[0].name;
   const tools = [];
   if (earlier)
     tools.push(link("See the earlier event", traceAddress(earlier), { class: "button" }));
-  if (session.may_act && pipeline) {
+  if (session.may_act) {
     if (ref) tools.push(actionButtons(pipeline, ["retry", "discard"], { ref: [ref] }, refresh));
     if (id) tools.push(actionButtons(pipeline, ["cancel"], { id: [id] }, refresh));
   }
@@ -62,7 +66,7 @@ export function timeline(steps, session, refresh) {
   const items = steps.map((step) => {
     const { stage, outcome, pipeline, handler, text, hint, error, reply } = step;
     const tone = TONES[outcome];
-    const place = capitalised(handler ? `handler ${handler}` : stage);
+    const place = capitalised(handler ? `handler ${handler}` : (PLACES.get(stage) ?? stage));
     const whose =
       session.pipelines.length > 1 && pipeline && h("span", { class: "muted" }, ` in ${pipeline}`);
     return h(
@@ -77,7 +81,7 @@ export function timeline(steps, session, refresh) {
         h("p", {}, capitalised(text)),
         error && h("div", { class: "said" }, h("span", {}, "Error"), quoted("Error", error)),
         reply && h("div", { class: "said" }, h("span", {}, "Reply"), quoted("Reply", reply)),
-        hint && h("p", { class: "muted" }, prose(hint)),
+        hint && h("p", { class: "muted" }, prose(capitalised(hint))),
         stepTools(step, session, refresh),
       ),
     );

@@ -13,7 +13,7 @@ import { quoted, timeline } from "./timeline.js";
 
 // Each look asks Kafka too.
 const TRACE_POLL_MS = 4000;
-const UNDER_WAY = ["scheduled", "pending", "retrying"];
+const UUID = /^[0-9a-f-]{36}$/i;
 
 /**
  * The search box does not say whether it holds an id or a key.
@@ -122,9 +122,18 @@ export function traceView({ signal, session, query }) {
         "Check the id or key. An event that was rolled back was never written, and clean-up deletes old ones.";
       return [h("div", { class: "card" }, empty("No such event was found", advice)), remarks];
     }
+    const mayBeKey = query.find && !key && !UUID.test(query.find);
+    const asKey = link("Search for the key", address("", "trace", { key: query.find }), {
+      class: "button",
+    });
     return [
+      mayBeKey &&
+        notice("quiet", "This is an event's id. Others may have it as their key.", null, asKey),
       more &&
-        notice("quiet", "These are the newest events of this key. Events lists the older ones."),
+        notice(
+          "quiet",
+          "These are the newest events of this key. The Events page lists older ones.",
+        ),
       events.map((story) => (key ? shortStory : wholeStory)(story, session, refresh)),
       remarks,
     ];
@@ -134,7 +143,8 @@ export function traceView({ signal, session, query }) {
   const live = new Live({
     signal,
     everyMs: TRACE_POLL_MS,
-    isFinal: ({ events }) => !events.some(({ state }) => UNDER_WAY.includes(state)),
+    isFinal: ({ events }) =>
+      !events.some(({ steps }) => steps.some(({ outcome }) => outcome === "waiting")),
     load: () => lookUp(query, { kafka: String(kafka), ...pick(query, ["thorough"]) }),
     render,
   });

@@ -42,8 +42,8 @@
 /** @typedef {Flow | "lag_seconds" | "retained_bytes" | "backlog" | "dead"} Measure */
 /**
  * @typedef {{ name: string, health: "ok" | "warning" | "failure" | "unknown", error: Text,
- *   problems: Problem[], checked_at: Text, sink: Text, topics: string[], relay: Relay | null,
- *   inbox: Inbox | null, rates: Record<Flow, Figure>, handlers: Handler[],
+ *   problems: Problem[], sampled_at: Text, checked_at: Text, sink: Text, topics: string[],
+ *   relay: Relay | null, inbox: Inbox | null, rates: Record<Flow, Figure>, handlers: Handler[],
  *   history: { time: number[] } & Record<Measure, Figure[]> }} Pipeline
  */
 
