@@ -85,7 +85,7 @@ services:
     <<: *walpost
     command: [inbox]
     restart: on-failure:5
-    ports: ["127.0.0.1:9188:9187"]
+    ports: ["127.0.0.1:9189:9187"]
     depends_on: *prepared
 
 volumes:
