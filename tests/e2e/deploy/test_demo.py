@@ -1,7 +1,10 @@
 """deploy/demo's flags and clean-up. test_readme.py runs it without flags, in a fresh clone."""
 
+import json
 import re
+import signal
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import pytest
 
@@ -15,7 +18,9 @@ from support.walpost import BINARY, Process
 @pytest.fixture
 def demo(tmp_path, cleanup):
     def start(*args):
-        process = Process([ROOT / "deploy/demo", "--walpost", BINARY, *args], tmp_path / "demo")
+        # Tests that run in the background ignore SIGINT, and a shell could then not trap it.
+        command = ["env", "--default-signal=INT", ROOT / "deploy/demo", "--walpost", BINARY, *args]
+        process = Process(command, tmp_path / "demo")
         cleanup.callback(process.stop, expect=None)
         return process
 
@@ -27,8 +32,12 @@ def demo_databases(postgres):
 
 
 def test_demo_on_the_users_servers_leaves_no_database(demo, postgres, kafka, topic):
-    demo("--postgres", postgres.admin.url, "--kafka", kafka.address, f"--topic={topic}").wait()
+    process = demo("--postgres", postgres.admin.url, "--kafka", kafka.address, f"--topic={topic}")
+    process.wait()
 
+    output = process.stdout + process.log
+    assert re.search(r"\b1 event\b", output)
+    assert not re.search(r"\b1 (events|records|rows)\b", output)
     keys = [int(record.key) for record in kafka.read(topic)]
     assert keys == [1, 2, 4, 2, 1, 2, 4]
     assert demo_databases(postgres) == []
@@ -57,15 +66,13 @@ def test_demo_lists_the_packages_that_it_cannot_install(image):
     assert re.search(r"takes root or sudo.*\n.* cmake .* kcat .*wal2json.*\nexit 1\n$", shown)
 
 
-def test_stopped_demo_ends_its_servers(demo):
-    process = demo()
-    wait_until(lambda: "bootstrap.servers" in process.stdout, "the demo's servers")
+def stop_and_check_all_is_gone(process, number):
     process.freeze()
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     folder = Path(re.search(r"/tmp/walpost-demo-\w+", process.stdout)[0])
     server = (folder / "postgres/postmaster.pid").read_text().split()[0]
 
-    process.popen.terminate()
+    process.popen.send_signal(number)
     process.thaw()
     process.wait(expect=130)
 
@@ -74,10 +81,35 @@ def test_stopped_demo_ends_its_servers(demo):
         wait_until(lambda pid=pid: not Path(f"/proc/{pid}/cwd").exists(), f"{pid} to end")
 
 
+def test_stopped_demo_ends_its_servers(demo):
+    process = demo()
+    wait_until(lambda: "bootstrap.servers" in process.stdout, "the demo's servers")
+
+    stop_and_check_all_is_gone(process, signal.SIGTERM)
+
+
+def test_demo_with_the_console_keeps_a_shop_running_until_ctrl_c(demo):
+    process = demo("--console", "--listen", f"{HOST}:{free_port()}")
+    wait_until(lambda: "#token=" in process.stdout or not process.running, "the link")
+    assert process.running, process.log
+    url, token = re.search(r"(http://\S+)#token=(\w+)", process.stdout).groups()
+
+    def is_busy():
+        request = Request(f"{url}api/pipelines", headers={"Authorization": f"Bearer {token}"})
+        with urlopen(request) as answer:
+            [shop] = json.load(answer)["pipelines"]
+        dead = {handler["name"]: handler["dead"] for handler in shop["handlers"]}
+        return shop["rates"]["handled"] and dead == {"shipping": 2, "carrier": 4}
+
+    wait_until(is_busy, "traffic and dead letters")
+    stop_and_check_all_is_gone(process, signal.SIGINT)
+
+
 @pytest.mark.parametrize(
     ("args", "message"),
     [
         (["--broker", "x"], 'unknown argument "--broker"'),
+        (["--listen", "127.0.0.1:1"], "--listen needs --console"),
         (["--kafka"], "--kafka needs a value"),
         (["--postgres", "localhost"], "--postgres takes a URL"),
         (["--topic", "a b"], "is not a topic's name"),
