@@ -60,11 +60,25 @@ static bool watch_ids(struct db *db, const struct outbox *outbox, const char *id
     return refuse_repeated_id(outbox, repeated, err);
 }
 
+/* Shown thousands of ids, the planner weighs each of them, and then often chooses a bitmap or reads
+ * the whole table. Out of its sight in a subquery, they get one index scan in the ids' order, which
+ * also brings the new index entries to the same pages one after another. The planner does need
+ * them to leave partitions out, and to hash them where there is no index. */
+static char *id_in(const struct outbox *outbox, const char *ids)
+{
+    if (!outbox->rows->id_is_unique || outbox->layout.id_count > 1 || outbox->table->partitioned)
+        return row_store_id_in(outbox, ids);
+    const struct column *id = outbox_column(outbox, outbox->layout.id);
+    return g_strdup_printf("o.%1$s %2$s ANY ((SELECT %3$s::pg_catalog.text[]::%4$s[])::%4$s[])",
+                           id->sql_name, id->sql_equals, ids,
+                           type_is_integer(id->type) ? "bigint" : id->sql_type);
+}
+
 /* Deletes the rows where `assignments` is NULL. */
 static char *change_statement(const struct outbox *outbox, const char *assignments, const char *ids)
 {
     const struct row_store *rows = outbox->rows;
-    g_autofree char *is_given = row_store_id_in(outbox, ids);
+    g_autofree char *is_given = id_in(outbox, ids);
     GString *sql = g_string_new(NULL);
     if (assignments)
         g_string_printf(sql, "UPDATE %s o SET %s WHERE %s", outbox->name, assignments, is_given);
