@@ -62,6 +62,14 @@ static rd_kafka_resp_err_t produce(rd_kafka_t *client, struct message *message)
     return code;
 }
 
+/* A record has left the cache while it was held. This brings the next one's key and headers back
+ * while librdkafka takes the present one. */
+static void prefetch(const void *message)
+{
+    for (size_t at = 0; message && at < 448; at += 64)
+        __builtin_prefetch((const char *)message + at, 1);
+}
+
 void delivery_release(struct producer *producer, struct partition *partition, bool idle,
                       int *wait_ms)
 {
@@ -80,6 +88,7 @@ void delivery_release(struct producer *producer, struct partition *partition, bo
         bool alone = delivery_must_go_alone(partition, message, producer->now_ms);
         if ((alone && partition->sent.head) || message->ticket > producer->last_ticket)
             return;
+        prefetch(message->link.next);
         rd_kafka_resp_err_t code = produce(producer->connection.client, message);
         if (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && producer->in_flight > 0)
             return;

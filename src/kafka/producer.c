@@ -88,7 +88,7 @@ static struct topic *find_topic(struct producer *producer, struct slice name)
 void producer_send(struct producer *producer, uint64_t ticket, const struct record *record,
                    bool live)
 {
-    producer_send_message(producer, ticket, message_new(record), live);
+    producer_send_message(producer, ticket, message_new(record, false), live);
 }
 
 void producer_send_message(struct producer *producer, uint64_t ticket, struct message *message,

@@ -9,20 +9,21 @@ static struct slice copy_to(char **next, struct slice bytes)
     return copy;
 }
 
-struct message *message_new(const struct record *record)
+struct message *message_new(const struct record *record, bool borrows_value)
 {
     size_t bytes = record->key.size + record->value.size;
     for (size_t i = 0; i < record->header_count; i++)
         bytes += record->headers[i].name.size + record->headers[i].value.size;
     struct message *message =
         g_malloc(sizeof *message + record->header_count * sizeof(struct header) + bytes +
-                 record->topic.size);
+                 record->topic.size - (borrows_value ? record->value.size : 0));
     *message = (struct message){.link = {.data = message}, .bytes = bytes, .record = *record};
 
     char *next = (char *)(message->headers + record->header_count);
     message->record.topic = copy_to(&next, record->topic);
     message->record.key = copy_to(&next, record->key);
-    message->record.value = copy_to(&next, record->value);
+    if (!borrows_value)
+        message->record.value = copy_to(&next, record->value);
     message->record.headers = message->headers;
     for (size_t i = 0; i < record->header_count; i++) {
         message->headers[i].name = copy_to(&next, record->headers[i].name);

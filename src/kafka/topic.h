@@ -20,7 +20,8 @@ struct message {
     struct header headers[];
 };
 
-struct message *message_new(const struct record *record);
+/* With `borrows_value`, the value is not copied, and must outlast the message. */
+struct message *message_new(const struct record *record, bool borrows_value);
 
 struct partition {
     struct topic *topic;

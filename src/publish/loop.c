@@ -16,6 +16,7 @@ enum {
 struct run {
     enum pull pulled;
     int64_t deadline_ms; /* set once nothing more is read, unless the source simply ended */
+    int64_t resume_ms;   /* reading pauses until then */
     int wait_ms;
 };
 
@@ -124,7 +125,8 @@ static bool settle(struct publisher *publisher, struct run *run, bool *caught_up
     struct pace_turn turn = {
         .ready = span,
         .settled = window_settled(publisher->window),
-        .held_bytes = window_bytes(publisher->window),
+        .held_bytes = window_bytes(publisher->window) - publisher->under_way_bytes,
+        .pause_ms = publisher->load.pause_ms,
         .is_reading = is_reading(run),
         .started_wall_ms = publisher->settled_wall_ms,
         .quiet_ms = publisher->settled_ms - publisher->busy_ms,
@@ -141,7 +143,12 @@ static bool settle(struct publisher *publisher, struct run *run, bool *caught_up
 static void wait_for_work(const struct publisher *publisher, const struct run *run)
 {
     bool wants_input = is_reading(run) && publisher_has_room(publisher);
-    if (run->wait_ms == 0 || (wants_input && run->pulled == PULL_MORE))
+    int wait_ms = run->wait_ms;
+    if (wants_input && run->resume_ms) {
+        wants_input = false;
+        wait_ms = (int)CLAMP(run->resume_ms - clock_ms(), 0, wait_ms);
+    }
+    if (wait_ms == 0 || (wants_input && run->pulled == PULL_MORE))
         return;
     struct pollfd watched[] = {
         {wants_input ? publisher->source->fd : -1, POLLIN},
@@ -149,7 +156,7 @@ static void wait_for_work(const struct publisher *publisher, const struct run *r
         {publisher->settling ? checkpointer_fd(publisher->checkpointer) : -1, POLLIN},
         {run->deadline_ms ? -1 : stop_fd(), POLLIN},
     };
-    poll(watched, G_N_ELEMENTS(watched), run->wait_ms);
+    poll(watched, G_N_ELEMENTS(watched), wait_ms);
 }
 
 static void read_source(struct publisher *publisher, struct run *run, struct error *failure)
@@ -157,9 +164,12 @@ static void read_source(struct publisher *publisher, struct run *run, struct err
     int64_t stop_timeout_ms = publisher->config->relay.stop_timeout_ms;
     if (!run->deadline_ms && (stop_requested() || publisher->halted))
         run->deadline_ms = clock_ms() + pace_drain_ms(false, stop_requested(), stop_timeout_ms);
-    if (!is_reading(run) || !publisher_has_room(publisher))
+    if (!is_reading(run) || !publisher_has_room(publisher) || clock_ms() < run->resume_ms)
         return;
     run->pulled = publisher->source->pull(publisher->source, publisher, failure);
+    int64_t now_ms = clock_ms();
+    int64_t pause_ms = pace_pause_ms(&publisher->load, now_ms);
+    run->resume_ms = run->pulled == PULL_EMPTY && pause_ms > 0 ? now_ms + pause_ms : 0;
     if (run->pulled == PULL_FAILED)
         run->deadline_ms = clock_ms() + pace_drain_ms(true, stop_requested(), stop_timeout_ms);
 }
@@ -216,6 +226,7 @@ bool publisher_run(struct publisher *publisher, struct source *source, struct er
     if (publisher->under_way > 0 && !publisher_open_sink(publisher, err))
         return false;
     publisher->under_way = 0;
+    publisher->under_way_bytes = 0;
     g_clear_pointer(&publisher->window, window_free);
     publisher->window = window_new(source->start, publisher->pace.buffer_bytes, pending_event_free);
     publisher->source = source;

@@ -16,6 +16,12 @@ enum {
     QUIET_BYTES = 64 * 1024,
     /* After the source has failed, settling what is under way saves repeating it. */
     SALVAGE_MS = 1000,
+    LOAD_PERIOD_MS = 100,
+    /* Up to this many commits a second, each is read as it comes. */
+    CALM_COMMITS = 1500,
+    COMMITS_A_PAUSE_MS = 150,
+    LONGEST_PAUSE_MS = 20,
+    PAUSES_A_CHECKPOINT = 10,
 };
 
 struct pace pace_for(size_t table_count, size_t buffer_bytes)
@@ -39,10 +45,36 @@ int64_t pace_delay_ms(struct pace pace, struct pace_turn turn)
 {
     if (!turn.is_reading || turn.ready.count == pace.batch_events)
         return 0;
+    if (turn.ready.count > 0 && turn.held_bytes > pace.buffer_bytes / 2)
+        return 0;
     if (turn.ready.count > 0)
-        return turn.held_bytes > pace.buffer_bytes / 2 ? 0 : pace.gather_ms;
+        return MAX(pace.gather_ms, PAUSES_A_CHECKPOINT * turn.pause_ms);
     bool ends_transaction_with_events = turn.settled.commit_lsn >= turn.settled.done_lsn;
     return ends_transaction_with_events ? pace.gather_ms : idle_delay_ms(turn);
+}
+
+/* A late event ends the pauses at once, so that they never are what keeps a relay behind. */
+void pace_count(struct pace_load *load, lsn_t commit_lsn, bool live)
+{
+    if (!live)
+        load->commits = load->pause_ms = 0;
+    else if (commit_lsn != load->commit_lsn)
+        load->commits++;
+    load->commit_lsn = commit_lsn;
+}
+
+/* Waking for each of thousands of commits a second, and sending a request for every few, costs the
+ * relay and the broker several times as much as the events do. */
+int64_t pace_pause_ms(struct pace_load *load, int64_t now_ms)
+{
+    int64_t period_ms = now_ms - load->since_ms;
+    if (period_ms < LOAD_PERIOD_MS)
+        return load->pause_ms;
+    int64_t excess = load->commits * 1000 / period_ms - CALM_COMMITS;
+    load->pause_ms = CLAMP(excess / COMMITS_A_PAUSE_MS, 0, LONGEST_PAUSE_MS);
+    load->since_ms = now_ms;
+    load->commits = 0;
+    return load->pause_ms;
 }
 
 int64_t pace_drain_ms(bool source_failed, bool is_stopping, int64_t stop_timeout_ms)

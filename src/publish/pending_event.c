@@ -10,18 +10,24 @@ static struct slice copy_value(struct slice value, char **next)
     return copy;
 }
 
-struct pending_event *pending_event_new(const struct outbox *outbox, struct slice id,
-                                        const struct slice *row, int column_count)
+struct slice *pending_row_new(const struct slice *row, int column_count, size_t *bytes)
 {
-    size_t bytes = id.size + 1;
+    *bytes = 0;
     for (int i = 0; i < column_count; i++)
-        bytes += row[i].size + 1;
-    struct pending_event *pending =
-        g_malloc(sizeof *pending + (size_t)column_count * sizeof *row + bytes);
-    char *next = (char *)(pending->row + column_count);
-    *pending = (struct pending_event){outbox, copy_value(id, &next), .bytes = bytes};
+        *bytes += row[i].size + 1;
+    struct slice *copy = g_malloc((size_t)column_count * sizeof *row + *bytes);
+    char *next = (char *)(copy + column_count);
     for (int i = 0; i < column_count; i++)
-        pending->row[i] = copy_value(row[i], &next);
+        copy[i] = copy_value(row[i], &next);
+    return copy;
+}
+
+struct pending_event *pending_event_new(const struct outbox *outbox, struct slice id,
+                                        struct slice *row)
+{
+    struct pending_event *pending = g_malloc(sizeof *pending + id.size + 1);
+    char *next = (char *)(pending + 1);
+    *pending = (struct pending_event){outbox, copy_value(id, &next), .row = row};
     return pending;
 }
 
@@ -29,6 +35,7 @@ void pending_event_free(void *pointer)
 {
     struct pending_event *pending = pointer;
     g_clear_pointer(&pending->refusal, refusal_free);
+    g_free(pending->row);
     g_free(pending);
 }
 

@@ -1,5 +1,5 @@
-/* The publisher's copy of an event's row. It is kept until the event is settled, because parking
- * needs it and the table may no longer have it. */
+/* An event between being read and being settled. It has a copy of its row for as long as it may be
+ * parked, because the table may no longer have it then. */
 #pragma once
 
 #include "format/record.h"
@@ -20,13 +20,16 @@ struct pending_event {
     struct origin origin;
     int64_t tag;             /* the source's own */
     int64_t due_us;          /* 0 unless it was not sent because its time is still to come */
-    size_t bytes;            /* of the row's values */
+    size_t bytes;            /* what it counts for in the window while it has its row */
     struct refusal *refusal; /* NULL unless it cannot be published */
+    struct slice *row;       /* NULL once the event is acknowledged */
     bool leaves_row;         /* a source's record() sets it where the row is not to be marked */
-    struct slice row[];      /* only refused events are sure to have it still */
 };
 
+/* Returns one allocation, for g_free(), and sets `*bytes` to the size of its values. */
+struct slice *pending_row_new(const struct slice *row, int column_count, size_t *bytes);
+/* Takes over `row`, which comes from pending_row_new(). */
 struct pending_event *pending_event_new(const struct outbox *outbox, struct slice id,
-                                        const struct slice *row, int column_count);
+                                        struct slice *row);
 void pending_event_free(void *pointer);
 void refusal_free(struct refusal *refusal);

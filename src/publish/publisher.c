@@ -9,31 +9,31 @@ enum {
     ID_OVERHEAD_BYTES = 160,
 };
 
-/* A checkpoint for many tables must be large to be worth its statements, and relay.buffer holds
- * that many events only without their rows. */
-static void drop_row(struct publisher *publisher, uint64_t ticket,
-                     const struct pending_event *whole)
+/* An acknowledged event leaves room for others while it waits for a checkpoint. A checkpoint for
+ * many tables must be large to be worth its statements. For one table that would only leave more to
+ * mark at a stop, and more to repeat after a crash. */
+static void drop_row(struct publisher *publisher, uint64_t ticket, struct pending_event *pending)
 {
-    struct pending_event *rest = pending_event_new(whole->outbox, whole->id, NULL, 0);
-    rest->origin = whole->origin;
-    rest->tag = whole->tag;
-    window_replace(publisher->window, ticket, rest, rest->bytes + ID_OVERHEAD_BYTES);
+    size_t overhead =
+        publisher->plan.outboxes->count > 1 ? ID_OVERHEAD_BYTES : EVENT_OVERHEAD_BYTES;
+    g_clear_pointer(&pending->row, g_free);
+    window_resize(publisher->window, ticket, pending->id.size + overhead);
 }
 
 static void on_done(void *context, uint64_t ticket, const struct error *refusal)
 {
     struct publisher *publisher = context;
+    struct pending_event *pending = window_item(publisher->window, ticket);
     publisher->under_way--;
+    publisher->under_way_bytes -= pending->bytes;
     if (refusal) {
         refusals_add(publisher, ticket, refusal, true);
         return;
     }
-    const struct pending_event *pending = window_item(publisher->window, ticket);
     if (pending->origin.commit_us)
         metric_observe(publisher->latency, MAX(publisher->now_us - pending->origin.commit_us, 0),
                        1);
-    if (publisher->plan.outboxes->count > 1)
-        drop_row(publisher, ticket, pending);
+    drop_row(publisher, ticket, pending);
     window_ack(publisher->window, ticket);
 }
 
@@ -158,7 +158,9 @@ bool publisher_encode_again(struct publisher *publisher, const struct pending_ev
 
 void publisher_send(struct publisher *publisher, uint64_t ticket, const struct encoded *encoded)
 {
+    const struct pending_event *pending = window_item(publisher->window, ticket);
     publisher->under_way++;
+    publisher->under_way_bytes += pending->bytes;
     if (publisher->sink)
         publisher->sink->send(publisher->sink, ticket, &encoded->event, &encoded->record);
     else
@@ -170,7 +172,10 @@ void publisher_offer(struct publisher *publisher, const struct offer *offer)
     const struct publisher_plan *plan = &publisher->plan;
     struct encoded encoded;
     struct error why;
-    enum row_outcome outcome = encode(publisher, offer->outbox, offer->row, offer->origin,
+    size_t bytes = 0;
+    g_autofree struct slice *row =
+        pending_row_new(offer->row, offer->outbox->table->column_count, &bytes);
+    enum row_outcome outcome = encode(publisher, offer->outbox, row, offer->origin,
                                       publisher->source->checks, &encoded, &why);
     if (outcome == ROW_NOT_EVENT)
         return;
@@ -178,13 +183,14 @@ void publisher_offer(struct publisher *publisher, const struct offer *offer)
         !plan->choose(plan->context, &encoded.event, &encoded.record))
         return;
 
-    struct pending_event *pending = pending_event_new(offer->outbox, encoded.event.id, offer->row,
-                                                      offer->outbox->table->column_count);
+    struct pending_event *pending =
+        pending_event_new(offer->outbox, encoded.event.id, g_steal_pointer(&row));
     pending->origin = offer->origin;
     pending->tag = offer->tag;
-    uint64_t ticket =
-        window_push(publisher->window, pending, 2 * pending->bytes + EVENT_OVERHEAD_BYTES);
+    pending->bytes = 2 * bytes + EVENT_OVERHEAD_BYTES;
+    uint64_t ticket = window_push(publisher->window, pending, pending->bytes);
     publisher->end_ticket = ticket + 1;
+    pace_count(&publisher->load, offer->origin.commit_lsn, offer->origin.live);
     if (offer->fault || outcome == ROW_BAD) {
         refusals_add(publisher, ticket, offer->fault ? offer->fault : &why, false);
     } else if (outcome == ROW_NOT_DUE) {

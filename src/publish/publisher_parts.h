@@ -29,6 +29,7 @@ struct publisher {
     GPtrArray *encoders; /* by the outbox's index; each is made for its first row */
     struct sink *sink;
     int64_t under_way; /* events that the sink has not answered for */
+    size_t under_way_bytes;
     struct checkpointer *checkpointer;
     struct publish_counts counts;
     struct metric *published, *parked, *latency;
@@ -45,6 +46,7 @@ struct publisher {
     bool halted;         /* by the event at `end_ticket` */
     struct error halt;
     int64_t tended_ms;
+    struct pace_load load;
 
     /* The batch that the checkpointer has, or had last. */
     bool settling;

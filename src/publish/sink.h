@@ -35,6 +35,15 @@ struct sink {
     void (*settled)(struct sink *sink, uint64_t end_ticket);
 };
 
+/* Whether the record's value is the payload column itself, in the publisher's copy of the row. That
+ * lasts until done() is called or the sink is closed, so a large payload need not be copied again.
+ */
+static inline bool sink_may_borrow_value(const struct event *event, const struct record *record)
+{
+    int column = event->outbox->layout.payload;
+    return column >= 0 && event->row && record->value.data == event->row[column].data;
+}
+
 /* What else a sink does is in its struct sink_kind (config/relay.h). It borrows `config`. */
 typedef struct sink *sink_open_fn(const struct config *config, struct sink_listener listener,
                                   struct error *err);

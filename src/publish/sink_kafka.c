@@ -1,4 +1,5 @@
 #include "kafka/producer.h"
+#include "kafka/topic.h"
 #include "publish/sink_registry.h"
 #include "publish/sink_transactions.h"
 
@@ -15,7 +16,8 @@ static struct producer *producer_of(struct sink *sink)
 static void send_record(struct sink *sink, uint64_t ticket, const struct event *event,
                         const struct record *record)
 {
-    producer_send(producer_of(sink), ticket, record, event->origin.live);
+    struct message *message = message_new(record, sink_may_borrow_value(event, record));
+    producer_send_message(producer_of(sink), ticket, message, event->origin.live);
 }
 
 static bool poll_producer(struct sink *sink, int *wait_ms, struct error *err)

@@ -99,7 +99,8 @@ static void send_event(struct sink *sink, uint64_t ticket, const struct event *e
                        const struct record *record)
 {
     struct transactions_sink *self = (struct transactions_sink *)sink;
-    struct queued_event queued = {ticket, digest_of(event), message_new(record)};
+    struct queued_event queued = {ticket, digest_of(event),
+                                  message_new(record, sink_may_borrow_value(event, record))};
     g_array_append_val(self->queue, queued);
 }
 

@@ -52,6 +52,33 @@ static void test_many_tables_make_fewer_and_larger_checkpoints(void **state G_GN
     assert_int_equal(pace_for(100000, 0).gather_ms, 3000);
 }
 
+/* The pause after a tenth of a second with that many commits of two events each. */
+static int64_t pause_after(struct pace_load *load, int commits)
+{
+    for (int i = 0; i < commits; i++) {
+        lsn_t commit_lsn = load->commit_lsn + 1;
+        pace_count(load, commit_lsn, true);
+        pace_count(load, commit_lsn, true);
+    }
+    return pace_pause_ms(load, load->since_ms + 100);
+}
+
+static void test_reading_pauses_only_under_many_fresh_commits(void **state G_GNUC_UNUSED)
+{
+    struct pace_load load = {0};
+    assert_int_equal(pause_after(&load, 150), 0);
+    assert_int_equal(pause_after(&load, 300), 10);
+    assert_int_equal(pace_pause_ms(&load, load.since_ms + 99), 10);
+    assert_int_equal(pause_after(&load, 0), 0);
+    assert_int_equal(pause_after(&load, 5000), 20);
+
+    struct pace_turn turn = {{.count = 1}, .is_reading = true, .pause_ms = load.pause_ms};
+    assert_int_equal(pace_delay_ms(pace_for(1, 1000), turn), 200);
+
+    pace_count(&load, load.commit_lsn + 1, false);
+    assert_int_equal(pace_pause_ms(&load, load.since_ms), 0);
+}
+
 static void test_failed_source_is_drained_briefly_unless_it_is_a_stop(void **state G_GNUC_UNUSED)
 {
     assert_int_equal(pace_drain_ms(true, false, 9000), 1000);
@@ -66,6 +93,7 @@ int main(void)
         cmocka_unit_test(test_idle_position_is_recorded_rarely),
         cmocka_unit_test(test_idle_relays_write_at_the_same_moments),
         cmocka_unit_test(test_many_tables_make_fewer_and_larger_checkpoints),
+        cmocka_unit_test(test_reading_pauses_only_under_many_fresh_commits),
         cmocka_unit_test(test_failed_source_is_drained_briefly_unless_it_is_a_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
