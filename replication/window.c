@@ -117,15 +117,6 @@ void window_ack(struct window *window, uint64_t ticket)
         window->acked++;
 }
 
-void window_replace(struct window *window, uint64_t ticket, void *item, size_t bytes)
-{
-    struct entry *entry = entry_of(window, ticket);
-    window->free_item(entry->item);
-    window->bytes = window->bytes - entry->bytes + bytes;
-    entry->item = item;
-    entry->bytes = bytes;
-}
-
 void window_resize(struct window *window, uint64_t ticket, size_t bytes)
 {
     struct entry *entry = entry_of(window, ticket);

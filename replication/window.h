@@ -40,8 +40,6 @@ void window_keepalive(struct window *window, lsn_t lsn, int64_t time_us);
 
 /* In any order, once for each ticket. */
 void window_ack(struct window *window, uint64_t ticket);
-/* Puts a smaller item in the place of one that is not settled yet, and frees that. */
-void window_replace(struct window *window, uint64_t ticket, void *item, size_t bytes);
 /* Changes what an item that is not settled yet counts for. */
 void window_resize(struct window *window, uint64_t ticket, size_t bytes);
 /* Of a ticket that is not settled yet. */

@@ -118,7 +118,7 @@ static void append_converted(GString *out, struct literal literal, const char *c
 {
     g_autoptr(GString) value = g_string_new(NULL);
     /* Java escapes other characters than walpost's JSON writer does. */
-    if (g_str_has_prefix(converter, "json") && strcmp(literal.type, "string") == 0)
+    if (g_str_has_prefix(converter, "json") && g_strcmp0(literal.type, "string") == 0)
         java_append_string(value, slice_of(literal.text));
     else
         g_string_append(value, literal.text);

@@ -5,6 +5,7 @@ import json
 import psycopg
 import pytest
 
+from support.conda import conda_prefix
 from support.doctor import Doctor
 from support.events import OUTBOX_TABLE, insert_event, numbers
 from support.messages import emit, write_message
@@ -159,6 +160,15 @@ def test_drop_waits_for_a_transaction_that_has_emitted(walpost, db, kafka, topic
     walpost.run("relay", "--until", "now")
     walpost.configure(outbox={"messages": True})
     assert "not set up for messages" in walpost.run("relay", expect=3).log
+
+
+@pytest.mark.slow
+def test_pgoutput_of_postgresql_13_is_refused(make_postgres, make_walpost):
+    db = make_postgres(bin_dir=conda_prefix("postgresql=13") / "bin").create_database()
+    walpost = make_walpost(db, outbox={"layout": "messages"})
+
+    assert "only from PostgreSQL 14" in walpost.run("init", expect=3).log
+    assert db.slots() == []
 
 
 @pytest.mark.core
