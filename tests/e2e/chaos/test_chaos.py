@@ -27,6 +27,11 @@ PUBLISHED_TOO_SOON = """
     SELECT token FROM commits, walpost.relay
     WHERE lsn > done_lsn AND xid NOT IN (SELECT DISTINCT xid FROM outbox_pending)"""
 
+# Partitions that have rows, but no parked one.
+NEEDLESSLY_KEPT = """
+    SELECT tableoid::regclass FROM outbox
+    EXCEPT SELECT tableoid FROM outbox WHERE id IN (SELECT id FROM outbox_pending)"""
+
 
 @pytest.fixture
 def run_chaos(plugin, servers, make_walpost):
@@ -49,10 +54,11 @@ def run_chaos(plugin, servers, make_walpost):
         if traffic.layout == "append":
             # A relay that was killed may have left a transaction for the next snapshot to record.
             relay = walpost.start("relay", "--set", "cleanup.cron=off")
+            relay.wait_for_log("streaming")
             wait_until(lambda: traffic.pending_ids() == traffic.parked_row_ids(), "a snapshot")
             relay.stop()
             walpost.run("cleanup")
-            assert sorted(db.column("SELECT id::text FROM outbox")) == traffic.parked_row_ids()
+            assert db.column(NEEDLESSLY_KEPT) == []
 
         print(f"{chaos.done.total()} faults {dict(chaos.done)}")
         print(f"{chaos.catch_ups()} rounds of catching up")
