@@ -125,8 +125,8 @@ BEGIN
 END
 $$;
 
--- Takes the snapshot that is to be recorded once the relay has reached `lsn`. PostgreSQL leaves a
--- transaction's own id out of its snapshot.
+-- Takes the snapshot that is to be recorded once the relay has reached the end of the WAL, or with
+-- `is_listed` the end of the backlog. PostgreSQL leaves a transaction's own id out of its snapshot.
 CREATE OR REPLACE PROCEDURE walpost.append_take_snapshot(relation regclass, is_listed boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -162,7 +162,7 @@ BEGIN
         USING MESSAGE = format('slot "%s" already serves %s, and an append-only table has one pipeline', other, a.outbox),
               HINT = format('if that pipeline is gone, run `walpost drop --force --set relay.slot=%s`', other);
     ELSIF NEW.plugin = 'wal2json' AND walpost.append_stray(a) IS NOT NULL THEN
-        RAISE SQLSTATE 'WP000' USING MESSAGE = walpost.append_stray(a), HINT = 'move it there';
+        RAISE SQLSTATE 'WP000' USING MESSAGE = walpost.append_stray(a), HINT = 'move it there with ALTER TABLE ... SET SCHEMA';
     END IF;
     IF NOT EXISTS (SELECT FROM walpost.append_origin o WHERE (o.outbox, o.origin) = (a.outbox, a.origin)) THEN
         CALL walpost.append_raise_offset(a.outbox);
@@ -287,9 +287,9 @@ BEGIN
 END
 $$;
 
--- Drops the partitions whose rows are all published and older than `before`, and makes those of the
+-- Drops the partitions whose rows are all published and older than `cutoff`, and makes those of the
 -- days after `at`. It returns how many rows it has dropped, or NULL if another session is at it.
-CREATE OR REPLACE FUNCTION walpost.append_rotate(relation regclass, before timestamptz,
+CREATE OR REPLACE FUNCTION walpost.append_rotate(relation regclass, cutoff timestamptz,
                                                  at timestamptz DEFAULT now())
 RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET TimeZone = 'UTC' SET enable_seqscan = on AS $$
@@ -314,7 +314,7 @@ BEGIN
 
     -- All that takes time is done before writers are locked out.
     WITH present AS MATERIALIZED (
-        SELECT p.*, walpost.append_removable(relation, p.partition, before) AS rows
+        SELECT p.*, walpost.append_removable(relation, p.partition, cutoff) AS rows
         FROM walpost.append_partitions(relation) p),
     ranges (ms) AS (
         SELECT walpost.append_ranges(ARRAY(SELECT p.ms FROM present p WHERE rows IS NULL), at))
@@ -331,6 +331,10 @@ BEGIN
         PERFORM brin_summarize_new_values(indexrelid) FROM pg_index JOIN pg_class c ON c.oid = indexrelid
         WHERE indrelid = leaf AND relam = (SELECT oid FROM pg_am WHERE amname = 'brin');
     END LOOP;
+    IF row_count > 0 THEN
+        INSERT INTO walpost.swept AS old VALUES (relation::text, cutoff)
+        ON CONFLICT (outbox) DO UPDATE SET before = greatest(old.before, cutoff);
+    END IF;
 
     CALL walpost.append_lock(relation, dropped);
     SET LOCAL enable_seqscan = off;

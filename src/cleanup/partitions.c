@@ -1,48 +1,42 @@
 #include "cleanup/partitions.h"
 
-#include "base/text.h"
+#include "db/sql.h"
 
 enum {
     ATTEMPTS = 3
 };
 
+/* The statement is sent together with its commit, so that a process which freezes or loses its
+ * network cannot leave the table locked. It has no time limit, as it reads what it drops. */
 static bool rotate(struct db *db, const struct outbox *outbox, const char *before,
                    struct sweep *sweep, struct error *err)
 {
-    g_autofree char *sql = g_strdup_printf("SELECT walpost.append_rotate($1, %s)", before);
-    if (!db_begin(db, err))
-        return false;
-    g_autoptr(PGresult) dropped = db_query(db, err, sql, outbox->name);
-    if (!dropped)
-        return false;
-    int64_t count = db_number(dropped, 0, 0);
-    if ((count > 0 && !db_exec(db, err, sweep->after_delete)) || !db_commit(db, err))
-        return false;
-    sweep->yielded = !db_text(dropped, 0, 0);
-    sweep->deleted += count;
-    return true;
-}
-
-/* A row may arrive in a partition between the look at it and the lock. */
-static bool rotate_patiently(struct db *db, const struct outbox *outbox, const char *before,
-                             struct sweep *sweep, struct error *err)
-{
+    g_autofree char *name = sql_literal(outbox->name);
+    g_autofree char *sql =
+        g_strdup_printf("SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = '5s';"
+                        "SELECT walpost.append_rotate(%s, %s)",
+                        name, before);
     int64_t usual_timeout_ms = db->timeout_ms;
-    db->timeout_ms = 0; /* it reads the partitions that it drops */
-    bool ok = false;
-    for (int attempt = 1; !ok && attempt <= ATTEMPTS; attempt++) {
-        ok = rotate(db, outbox, before, sweep, err);
-        if (!ok && (!db_rollback(db) || strcmp(err->sqlstate, "40001") != 0))
+    db->timeout_ms = 0;
+    g_autoptr(PGresult) dropped = NULL;
+    for (int attempt = 1; !dropped && attempt <= ATTEMPTS; attempt++) {
+        dropped = db_query(db, err, sql);
+        /* That error says that a row arrived between the look at its partition and the lock. */
+        if (!dropped && strcmp(err->sqlstate, "40001") != 0)
             break;
     }
     db->timeout_ms = usual_timeout_ms;
-    return ok;
+    if (!dropped)
+        return false;
+    sweep->yielded = !db_text(dropped, 0, 0);
+    sweep->deleted += db_number(dropped, 0, 0);
+    return true;
 }
 
 bool partitions_clean(struct db *db, const struct outbox *outbox, const char *before,
                       struct sweep *sweep, struct error *err)
 {
-    if (!rotate_patiently(db, outbox, before, sweep, err))
+    if (!rotate(db, outbox, before, sweep, err))
         return false;
     g_autofree char *sql = g_strdup_printf(
         "SELECT partition::oid, 'o.id >= ' || walpost.append_bound(lower(ms))"

@@ -13,8 +13,8 @@ static const struct option options[] = {
      "The zone of `cron`, such as `Europe/Berlin`. A time that daylight saving skips runs when the "
      "clocks have jumped; one that it repeats runs once."},
     {"outbox_retention", OPTION_DURATION, FIELD(outbox_retention_ms), "7d",
-     "Rows marked as sent are deleted at this age, by `outbox.time_column`. An outbox whose rows "
-     "are not marked is left alone.",
+     "Published rows are removed at this age, by `outbox.time_column`. An outbox that is neither "
+     "marked nor append-only is left alone.",
      .most = CENTURY_MS},
     {"inbox_retention", OPTION_DURATION, FIELD(inbox_retention_ms), "7d",
      "Rows are deleted this long after they were processed. A repeat that arrives later is "

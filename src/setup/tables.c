@@ -99,7 +99,7 @@ static bool load_existing(struct session *session, struct outboxes **outboxes, s
     *outboxes = load_outboxes(session, err);
     if (*outboxes || strcmp(err->sqlstate, "42P01") == 0)
         return true;
-    if (err->kind == ERROR_CONFIG && !strstr(err->hint, "append"))
+    if (err->kind == ERROR_CONFIG && session->config->outbox.layout == LAYOUT_TABLE)
         point_to_suggest(session->config, err);
     return false;
 }

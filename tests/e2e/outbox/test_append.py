@@ -103,7 +103,8 @@ def unprivileged(walpost, db):
 def test_retention_removes_only_what_is_published_and_old(unprivileged, db, kafka, topic, plugin):
     walpost = unprivileged
     partition_as_of(db, days=20)
-    insert_aged(db, topic, "old", days=19)
+    start = db.current_lsn()
+    old_id = insert_aged(db, topic, "old", days=19)
     parked = insert_aged(db, topic, "parked", days=18, type="Forbidden")
     insert_aged(db, topic, "beside parked", days=18)
     db.sql(
@@ -147,9 +148,24 @@ def test_retention_removes_only_what_is_published_and_old(unprivileged, db, kafk
     relay.stop()
 
     assert len(set(sent(kafka, topic))) == kafka.count(topic) == 10
+    walpost.run("replay", "--from", start, "--id", old_id)
+    assert sent(kafka, topic)[10:] == ["old"]
     doctor = Doctor(walpost, db)
     doctor.sees("ok", "partitions")
     doctor.is_content()
+
+
+def test_handlers_take_its_events_without_a_broker(make_walpost, db):
+    sections = {"outbox": APPEND, "relay": {"sink": "handlers"}, "handler w": {"kind": "worker"}}
+    walpost = make_walpost(db, **sections)
+    walpost.run("init")
+    insert_aged(db, "t", "stored")
+    assert counted_pending(walpost) == 1
+
+    drain(walpost)
+    walpost.run("cleanup", "--set", "cleanup.outbox_retention=0s")
+
+    assert (payloads(db, "inbox"), payloads(db, "outbox")) == (["stored"], [])
 
 
 def test_mistakes_are_refused(walpost, db, make_walpost, kafka, topic):
