@@ -77,8 +77,8 @@ def token_and_place(payload):
 
 
 def is_fitting_id(given, token, place):
-    """The writer chose it, or walpost made one of version 7."""
-    return given == event_id(token, place) or given[14] == "7"
+    """The writer chose it, or walpost made one of version 4 or 7."""
+    return given == event_id(token, place) or given[14] in "47"
 
 
 @dataclass(frozen=True)
