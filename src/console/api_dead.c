@@ -77,6 +77,11 @@ static bool retry_in_time(const struct request *request, struct letters *letters
     struct pipeline *process = pipeline_enter(pipeline);
     config_apply_to_log(request->config);
     bool ok = letters_retry(letters, retried, err);
+    /* With relay.on_bad_event = stop, the failure gives an event's reason. */
+    if (!ok && request->hides_payloads && err->kind != ERROR_TRANSIENT) {
+        log_failure(LOG_ERROR, err);
+        error_set(err, ERROR_FAILED, "the retry failed, for a reason that is in the console's log");
+    }
     if (stop_requested()) {
         ok = FAIL(err, ERROR_TRANSIENT, "the retry was stopped after %s",
                   duration_text(ACTION_TIMEOUT_MS).text);

@@ -59,9 +59,9 @@ void page_put(GString *out, const char *name, const struct page *page, const PGr
 
 PGresult *page_query(struct db *db, const char *sql, bool by_index, struct error *err)
 {
-    static const char settings[] =
-        "SET LOCAL enable_seqscan = off; SET LOCAL enable_mergejoin = off;"
-        "SET LOCAL max_parallel_workers_per_gather = 0;";
+    static const char settings[] = "SET LOCAL enable_seqscan = off; SET LOCAL enable_mergejoin = "
+                                   "off; SET LOCAL enable_material = off;"
+                                   "SET LOCAL max_parallel_workers_per_gather = 0;";
     g_autofree char *script = g_strconcat(by_index ? settings : "", sql, NULL);
     g_autoptr(PGresult) rows = db_begin(db, err) ? db_query(db, err, script) : NULL;
     db_rollback(db);

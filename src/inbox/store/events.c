@@ -74,7 +74,14 @@ static void append_handlers(GString *sql, const struct config *config, bool all)
     g_string_append(sql, ") h(name)");
 }
 
-static void append_rows(GString *sql, const struct inbox *inbox, size_t n)
+/* Where the statistics are stale, the planner may read all of a state's index to find one token. So
+ * that search keeps it from seeing which index the condition fits. */
+static void append_state(GString *sql, const char *condition, bool by_token)
+{
+    g_string_append_printf(sql, by_token ? " AND coalesce(%s, false)" : " AND %s", condition);
+}
+
+static void append_rows(GString *sql, const struct inbox *inbox, size_t n, bool by_token)
 {
     g_string_append_printf(sql,
                            "SELECT " EVENT_COLUMNS ", '%s'::text,"
@@ -85,32 +92,43 @@ static void append_rows(GString *sql, const struct inbox *inbox, size_t n)
                            states[n].name, inbox->name);
     append_handlers(sql, inbox->config, states[n].lists_fan_out);
     g_string_append_printf(sql,
-                           " WHERE %s AND NOT EXISTS (SELECT FROM walpost.inbox_task t"
+                           " WHERE NOT EXISTS (SELECT FROM walpost.inbox_task t"
                            " WHERE t.inbox = %s AND t.token = i.idempotent_token)",
-                           states[n].row_is, inbox->literal);
+                           inbox->literal);
+    append_state(sql, states[n].row_is, by_token);
 }
 
-static void append_tasks(GString *sql, const struct inbox *inbox, size_t n)
+static void append_tasks(GString *sql, const struct inbox *inbox, size_t n, bool by_token)
 {
     g_string_append_printf(
         sql,
         "SELECT " EVENT_COLUMNS ", '%s'::text, nullif(t.handler, ''), t.attempts, t.last_error,"
         " t.retry_at, CASE WHEN t.state IN ('dead', 'discarded') THEN t.ended_at END,"
         " CASE WHEN t.state NOT IN ('pending', 'dead') THEN t.ended_at END, t.id"
-        " FROM walpost.inbox_task t JOIN %s i ON i.idempotent_token = t.token"
-        " WHERE t.inbox = %s AND %s",
-        states[n].name, inbox->name, inbox->literal, states[n].task_is);
+        " FROM walpost.inbox_task t JOIN %s i ON i.idempotent_token = t.token WHERE t.inbox = %s",
+        states[n].name, inbox->name, inbox->literal);
+    append_state(sql, states[n].task_is, by_token);
+}
+
+static char *all_parts(const struct inbox *inbox, bool by_token)
+{
+    GString *sql = g_string_new(NULL);
+    for (size_t n = 0; n < G_N_ELEMENTS(states); n++) {
+        append_rows(g_string_append(sql, n == 0 ? "(" : " UNION ALL "), inbox, n, by_token);
+        if (states[n].task_is)
+            append_tasks(g_string_append(sql, " UNION ALL "), inbox, n, by_token);
+    }
+    return g_string_free(g_string_append(sql, ") " EVENT_ALIAS), FALSE);
 }
 
 char *inbox_events(const struct inbox *inbox)
 {
-    GString *sql = g_string_new(NULL);
-    for (size_t n = 0; n < G_N_ELEMENTS(states); n++) {
-        append_rows(g_string_append(sql, n == 0 ? "(" : " UNION ALL "), inbox, n);
-        if (states[n].task_is)
-            append_tasks(g_string_append(sql, " UNION ALL "), inbox, n);
-    }
-    return g_string_free(g_string_append(sql, ") " EVENT_ALIAS), FALSE);
+    return all_parts(inbox, false);
+}
+
+char *inbox_events_by_token(const struct inbox *inbox)
+{
+    return all_parts(inbox, true);
 }
 
 static void clear_part(void *part)
@@ -118,23 +136,18 @@ static void clear_part(void *part)
     g_free(((struct inbox_part *)part)->from);
 }
 
-static void add_part(GArray *parts, const struct inbox *inbox, size_t n, bool has_tasks)
-{
-    GString *sql = g_string_new("(");
-    (has_tasks ? append_tasks : append_rows)(sql, inbox, n);
-    struct inbox_part part = {g_string_free(g_string_append(sql, ") " EVENT_ALIAS), FALSE),
-                              states[n].name, has_tasks, !has_tasks && states[n].is_fresh};
-    g_array_append_val(parts, part);
-}
-
-GArray *inbox_event_parts(const struct inbox *inbox)
+GArray *inbox_event_parts(const struct inbox *inbox, bool by_token)
 {
     GArray *parts = g_array_new(FALSE, FALSE, sizeof(struct inbox_part));
     g_array_set_clear_func(parts, clear_part);
     for (size_t n = 0; n < G_N_ELEMENTS(states); n++) {
-        add_part(parts, inbox, n, false);
-        if (states[n].task_is)
-            add_part(parts, inbox, n, true);
+        for (int has_tasks = 0; has_tasks <= (states[n].task_is != NULL); has_tasks++) {
+            GString *sql = g_string_new("(");
+            (has_tasks ? append_tasks : append_rows)(sql, inbox, n, by_token);
+            struct inbox_part part = {g_string_free(g_string_append(sql, ") " EVENT_ALIAS), FALSE),
+                                      states[n].name, has_tasks, !has_tasks && states[n].is_fresh};
+            g_array_append_val(parts, part);
+        }
     }
     return parts;
 }

@@ -16,6 +16,8 @@
  * An event came straight from an outbox where kafka_offset is NULL; `source` and `event_id` then
  * name its row. A condition that names any state but done and discarded is served by an index. */
 char *inbox_events(const struct inbox *inbox);
+/* The same for a condition on the token. */
+char *inbox_events_by_token(const struct inbox *inbox);
 
 /* The same in parts. The server can read a part in the order of an index, but not their union. */
 struct inbox_part {
@@ -25,7 +27,7 @@ struct inbox_part {
     bool is_fresh;  /* its index is on `sequence` */
 };
 /* A new array of those. */
-GArray *inbox_event_parts(const struct inbox *inbox);
+GArray *inbox_event_parts(const struct inbox *inbox, bool by_token);
 
 /* A new expression on `e`: the JSON array of its failed attempts, oldest first. Each has attempt,
  * failed_at, handler, duration_ms, error and reply. */

@@ -7,19 +7,25 @@
 #define MOST_GROUPED "10000"
 #define MOST_GROUPS "100"
 
-/* The first line of the reason, without what differs from one event to the next: ids, addresses
- * and numbers other than a status. */
+/* A cause is the first line of a reason without the words that differ from one event to the next:
+ * those with a digit or an @, other than a receiver's status. */
+#define LINE "split_part(left(reason, 300), E'\\n', 1)"
+#define LETTER "[^ \"(),:=]"
+#define VARYING_WORD LETTER "*[0-9@]" LETTER "*"
+#define BEFORE_STATUS "HTTP |answered: "
 #define CAUSE                                                                                      \
-    "regexp_replace(split_part(left(reason, 300), E'\\n', 1),"                                     \
-    " '[0-9A-Fa-f]{8}-[0-9A-Fa-f-]{27}|[\\w.+-]+@[\\w.-]+|(?<!HTTP |answered: )\\m\\d[\\d.]*', "   \
-    "'*', 'g')"
+    "regexp_replace(" LINE ", '(?<!" LETTER "|" BEFORE_STATUS ")" VARYING_WORD "', '*', 'g')"
+/* It tells the same causes apart, and takes a tenth of the time without looking behind. */
+#define CAUSE_PARTS                                                                                \
+    "regexp_replace(" LINE ", '" VARYING_WORD "', '*', 'g'), substring(" LINE                      \
+    " FROM '(?:" BEFORE_STATUS ")[0-9]+')"
 
 /* Even a hash of the cause would let a guess at it be checked. */
 static const char *group_of(bool hides_errors)
 {
     if (hides_errors)
         return "md5(ROW(side, handler, type)::text)";
-    return "md5(ROW(side, handler, " CAUSE ")::text)";
+    return "md5(ROW(side, handler, " CAUSE_PARTS ")::text)";
 }
 
 void letters_narrow_to_refs(struct letters *letters, char *const *refs)

@@ -71,7 +71,7 @@ static GPtrArray *select_kinds(const struct letters *letters, enum letter_kinds 
         g_ptr_array_add(selects, select_rejected(letters));
     if (!(kinds & LETTERS_DEAD) || !letters->inbox)
         return selects;
-    g_autoptr(GArray) parts = inbox_event_parts(letters->inbox);
+    g_autoptr(GArray) parts = inbox_event_parts(letters->inbox, false);
     for (guint i = 0; i < parts->len; i++) {
         const struct inbox_part *part = &g_array_index(parts, struct inbox_part, i);
         if (g_str_equal(part->state, "dead"))

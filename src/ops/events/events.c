@@ -112,7 +112,7 @@ void events_close(struct events *events)
 /* Appends a FROM item and a WHERE clause. */
 static void append_chosen(GString *sql, const struct events *events)
 {
-    g_autoptr(GArray) parts = event_parts(events);
+    g_autoptr(GArray) parts = event_parts(events, NULL);
     g_string_append(sql, "(" NO_EVENTS);
     for (guint i = 0; i < parts->len; i++) {
         const struct event_part *part = &g_array_index(parts, struct event_part, i);

@@ -42,9 +42,9 @@ static void add_inbox_part(GArray *parts, const struct inbox *inbox, const struc
     g_array_append_val(parts, part);
 }
 
-static void add_inbox(GArray *parts, const struct inbox *inbox, unsigned states)
+static void add_inbox(GArray *parts, const struct inbox *inbox, unsigned states, bool by_token)
 {
-    g_autoptr(GArray) given = inbox_event_parts(inbox);
+    g_autoptr(GArray) given = inbox_event_parts(inbox, by_token);
     for (guint i = 0; i < given->len; i++) {
         if (states & state_named(g_array_index(given, struct inbox_part, i).state))
             add_inbox_part(parts, inbox, &g_array_index(given, struct inbox_part, i));
@@ -124,7 +124,7 @@ char *event_part_topic(const struct outbox *outbox)
 }
 
 static void add_outbox_rows(GArray *parts, const struct outbox *outbox, enum event_state state,
-                            const char *condition)
+                            const char *condition, bool by_id)
 {
     const struct row_store *rows = outbox->rows;
     const struct layout *layout = &outbox->layout;
@@ -147,7 +147,9 @@ static void add_outbox_rows(GArray *parts, const struct outbox *outbox, enum eve
         rows->id, event_state_names[g_bit_nth_lsf(state, -1)], table, topic ? topic : "NULL", type,
         key, rows->time ? rows->time : "NULL", rows->due ? rows->due : "NULL", source,
         at ? at : "NULL", number);
-    part.from = g_strdup_printf("%s o WHERE %s", outbox->name, condition);
+    /* With stale statistics, the index of pending rows would look as good as that of the id. */
+    part.from = g_strdup_printf(by_id ? "%s o WHERE coalesce(%s, false)" : "%s o WHERE %s",
+                                outbox->name, condition);
     if (at)
         part.order = g_strconcat(
             "o.", outbox_column(outbox, by_due ? layout->due : layout->time)->sql_name, NULL);
@@ -179,34 +181,35 @@ static char *awaits_relay(const struct events *events, const struct outbox *outb
     return g_string_free(sql, FALSE);
 }
 
-static void add_outbox(GArray *parts, const struct events *events, const struct outbox *outbox)
+static void add_outbox(GArray *parts, const struct events *events, const struct outbox *outbox,
+                       bool by_id)
 {
     const struct row_store *rows = outbox->rows;
     unsigned states = events->choice.states;
     if (events->choice.has_every_row) {
-        add_outbox_rows(parts, outbox, EVENT_DONE, "true");
+        add_outbox_rows(parts, outbox, EVENT_DONE, "true", by_id);
         return;
     }
     if (states & EVENT_SCHEDULED && rows->due) {
         g_autofree char *waits = g_strdup_printf("%s AND %s", rows->is_pending, rows->is_waiting);
-        add_outbox_rows(parts, outbox, EVENT_SCHEDULED, waits);
+        add_outbox_rows(parts, outbox, EVENT_SCHEDULED, waits, by_id);
     }
     /* Rows that are kept as they are do not show whether they were published. */
     if (states & EVENT_PENDING && outbox_knows_pending(outbox)) {
         g_autofree char *awaits = awaits_relay(events, outbox);
-        add_outbox_rows(parts, outbox, EVENT_PENDING, awaits);
+        add_outbox_rows(parts, outbox, EVENT_PENDING, awaits, by_id);
     }
     if (states & EVENT_DONE && sink_kind_of(outbox->config)->marks_rows)
-        add_outbox_rows(parts, outbox, EVENT_DONE, rows->is_sent);
+        add_outbox_rows(parts, outbox, EVENT_DONE, rows->is_sent, by_id);
 }
 
-GArray *event_parts(const struct events *events)
+GArray *event_parts(const struct events *events, const char *id)
 {
     GArray *parts = g_array_new(FALSE, FALSE, sizeof(struct event_part));
     g_array_set_clear_func(parts, clear_part);
     unsigned states = events->choice.states;
     if (events->inbox)
-        add_inbox(parts, events->inbox, states);
+        add_inbox(parts, events->inbox, states, id && g_uuid_string_is_valid(id));
     if (!events->outboxes)
         return parts;
     if (states & EVENT_SCHEDULED)
@@ -214,6 +217,6 @@ GArray *event_parts(const struct events *events)
     if (states & EVENT_DEAD)
         add_parked(parts, events->names.slot);
     for (size_t i = 0; !events->choice.only_steerable && i < events->outboxes->count; i++)
-        add_outbox(parts, events, events->outboxes->items[i]);
+        add_outbox(parts, events, events->outboxes->items[i], id != NULL);
     return parts;
 }

@@ -33,8 +33,9 @@ struct event_part {
     bool order_is_rough; /* neighbours may be the other way round */
 };
 
-/* A new array of the parts of the chosen states. */
-GArray *event_parts(const struct events *events);
+/* A new array of the parts of the chosen states. `id` is NULL unless the caller will add a
+ * condition that finds this one by an index. */
+GArray *event_parts(const struct events *events, const char *id);
 
 /* A new expression for the topic of the row `o`, or NULL where only the relay can work it out. */
 char *event_part_topic(const struct outbox *outbox);

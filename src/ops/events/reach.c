@@ -7,6 +7,11 @@
 #include "outbox/row_store.h"
 #include "replication/timestamp.h"
 
+enum {
+    MOST_ROWS = 10000,
+    BROAD_ROWS = 1000,
+};
+
 /* A column of the table, and the SQL that a part knows it by. Both are NULL where there is none. */
 struct field {
     const struct column *column;
@@ -165,19 +170,40 @@ static bool check_pending_index(const struct searched *searched, struct error *e
     return plan != NULL;
 }
 
-/* Limits the search to the first rows by that field, of those that meet `condition`. The result has
+static char *time_range(const struct searched *searched, const char *since)
+{
+    const char *before = searched->wanted->before;
+    if (!searched->outbox)
+        return g_strdup_printf("o.received_at >= %s AND o.received_at < %s",
+                               since ? since : "'-infinity'", before ? before : "'infinity'");
+    if (!searched->outbox->rows->time)
+        return g_strdup("true");
+    return row_store_time_between(searched->outbox, since, before);
+}
+
+/* Where nearly every row matches, a few fill the page. */
+static int rows_to_read(const struct searched *searched)
+{
+    const struct events_choice *choice = &searched->wanted->events->choice;
+    struct event_filter filter = *choice->filter;
+    filter.since = filter.before = NULL;
+    bool is_broad = (choice->states | EVENT_SCHEDULED) == EVENT_ANY_STATE;
+    return is_broad && !event_filter_is_set(&filter) ? BROAD_ROWS : MOST_ROWS;
+}
+
+/* Limits the search to the last rows by that field, of those that meet `condition`. The result has
  * their number, the field's least and greatest value, and the least time. */
 static PGresult *limit_to_newest(const struct searched *searched, const struct field *field,
                                  const char *condition, struct error *err)
 {
     const char *time = searched->outbox ? searched->outbox->rows->time : "o.received_at";
-    g_autofree char *sql =
-        g_strdup_printf("WITH newest AS (SELECT o.%1$s AS value, %2$s AS at FROM %3$s o"
-                        " WHERE o.%1$s IS NOT NULL AND %4$s ORDER BY 1 DESC LIMIT %5$d)"
-                        " SELECT count(*), (SELECT value FROM newest ORDER BY 1 LIMIT 1),"
-                        " (SELECT value FROM newest ORDER BY 1 DESC LIMIT 1), min(at) FROM newest",
-                        field->column->sql_name, time ? time : "NULL::timestamptz",
-                        searched->table->sql_name, condition, REACH_ROWS);
+    /* Without statistics the planner would expect few rows, and sort all of them. */
+    g_autofree char *sql = g_strdup_printf(
+        "SET LOCAL enable_sort = off; SELECT count(*), (array_agg(value))[count(*)],"
+        " (array_agg(value))[1], min(at) FROM (SELECT o.%1$s AS value, %2$s AS at FROM %3$s o"
+        " WHERE o.%1$s IS NOT NULL AND %4$s ORDER BY 1 DESC LIMIT %5$d) newest",
+        field->column->sql_name, time ? time : "NULL::timestamptz", searched->table->sql_name,
+        condition, rows_to_read(searched));
     PGresult *newest = page_query(searched->wanted->events->db, sql, true, err);
     if (!newest)
         return NULL;
@@ -188,30 +214,20 @@ static PGresult *limit_to_newest(const struct searched *searched, const struct f
     return newest;
 }
 
-static char *time_range(const struct searched *searched)
-{
-    const struct wanted *wanted = searched->wanted;
-    if (searched->outbox)
-        return row_store_time_between(searched->outbox, wanted->since, wanted->before);
-    return g_strdup_printf("o.received_at >= %s AND o.received_at < %s",
-                           wanted->since ? wanted->since : "'-infinity'",
-                           wanted->before ? wanted->before : "'infinity'");
-}
-
 static bool limit_by_time(const struct searched *searched, struct error *err)
 {
     struct reach *reach = searched->reach;
-    g_autofree char *range = time_range(searched);
+    g_autofree char *range = time_range(searched, searched->wanted->since);
     g_autoptr(PGresult) newest = limit_to_newest(searched, &searched->fields[TIME], range, err);
     if (!newest)
         return false;
-    if (db_number(newest, 0, 0) < REACH_ROWS)
+    if (db_number(newest, 0, 0) < rows_to_read(searched))
         return true;
     (void)timestamp_parse(db_slice(newest, 0, 3), &reach->oldest_us);
     reach->note = g_strdup_printf(
         "Only %d rows of %s, back to %.19s UTC, were searched for done events, because no index"
         " serves this search. Give an earlier time to search on from there.",
-        REACH_ROWS, searched->table->sql_name, db_text(newest, 0, 3));
+        rows_to_read(searched), searched->table->sql_name, db_text(newest, 0, 3));
     return true;
 }
 
@@ -243,6 +259,7 @@ static bool limit_by_id(const struct searched *searched, struct error *err)
     } else if (!type_is_integer(id->column->type)) {
         g_string_assign(range, "false");
     }
+    append_and(range, time_range(searched, NULL));
     g_autoptr(PGresult) newest =
         limit_to_newest(searched, id, id->column->leads_index ? range->str : "false", err);
     if (!newest)

@@ -6,10 +6,6 @@
 #include "ops/events/parts.h"
 #include "ops/notes.h"
 
-enum {
-    REACH_ROWS = 10000
-};
-
 /* What is looked for, beyond the choice of `events`. */
 struct wanted {
     struct events *events;

@@ -9,6 +9,11 @@
 /* A table up to this size is read whole in a few tens of milliseconds. */
 #define SMALL_TABLE_BYTES "8388608"
 
+enum {
+    /* Of a part that no index sorts, the page is drawn from this many. */
+    UNSORTED_ROWS = 3000
+};
+
 #define LISTED                                                                                     \
     "ref, id, event_id, name, source, side, place, state, handler, topic, type, key, at, due_at,"  \
     " attempts, reason, number"
@@ -170,7 +175,7 @@ static void append_part(GString *sql, const struct searching *self, const struct
                           "sorted");
     else if (is_capped)
         g_string_append_printf(sql, "%s LIMIT %d", is_sorted ? " ORDER BY sorted DESC" : "",
-                               REACH_ROWS);
+                               UNSORTED_ROWS);
     g_string_append(sql, ") part");
 }
 
@@ -187,7 +192,7 @@ static char *page_statement(const struct searching *self, const GArray *parts)
         " FROM (SELECT " LISTED
         ", 0::bigint AS found FROM (SELECT *, ''::text AS ref FROM (" NO_EVENTS
         ") none (" EVENT_PART_COLUMNS ")) none",
-        self->search->hides_errors ? "NULL" : "left(reason, 1000)", REACH_ROWS);
+        self->search->hides_errors ? "NULL" : "left(reason, 1000)", UNSORTED_ROWS);
     for (guint i = 0; i < parts->len; i++) {
         const struct event_part *part = &g_array_index(parts, struct event_part, i);
         if (can_match(self->wanted.events, part))
@@ -215,7 +220,7 @@ static void note_limits(const struct searching *self, const PGresult *rows)
         notes_add(notes, NULL,
                   "More than %d events of one state match, and the list is drawn from only that"
                   " many. Narrow the search to see the others.",
-                  REACH_ROWS);
+                  UNSORTED_ROWS);
 }
 
 static void note_outbox(const struct searching *self, const struct outbox *outbox)
@@ -280,8 +285,10 @@ PGresult *events_search(struct events *events, const struct search *search, stru
         {events, .is_thorough = search->is_thorough},
         .reaches = g_array_new(FALSE, TRUE, sizeof(struct reach))};
     g_array_set_clear_func(self.reaches, (GDestroyNotify)reach_clear);
-    g_autoptr(GArray) parts = event_parts(events);
-    if (!read_wanted(&self, err) || !find_reaches(&self, parts, err))
+    if (!read_wanted(&self, err))
+        return NULL;
+    g_autoptr(GArray) parts = event_parts(events, self.id);
+    if (!find_reaches(&self, parts, err))
         return NULL;
     g_autofree char *sql = page_statement(&self, parts);
     PGresult *rows = page_query(events->db, sql, !search->is_thorough, err);

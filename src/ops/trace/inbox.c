@@ -40,7 +40,7 @@ enum {
 
 static PGresult *read_entries(const struct events *events, const char *tokens, struct error *err)
 {
-    g_autofree char *entries = inbox_events(events->inbox);
+    g_autofree char *entries = inbox_events_by_token(events->inbox);
     g_autofree char *attempts = inbox_attempts_json(events->inbox);
     g_autofree char *sql = g_strdup_printf(
         "SELECT token, kafka_partition, kafka_offset, left(payload, %1$d), octet_length(payload),"

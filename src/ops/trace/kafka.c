@@ -198,8 +198,7 @@ static void go_on_with_story(void *context, const struct found_record *found)
 static void tell_miss(struct story *story, const struct record_result *result)
 {
     struct step step = {STAGE_KAFKA, OUTCOME_UNKNOWN, .pipeline = story->config->pipeline};
-    step.hint = story_text(story, "%s publishes it again",
-                           story_command(story, story->config, "replay --id %s", story->id));
+    step.hint = story_replay_hint(story, story->config);
     if (result->partitions == 0)
         story_add(story, step, "topic %s does not exist, or this login may not see it",
                   story->topic);

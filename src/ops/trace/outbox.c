@@ -233,8 +233,7 @@ static bool tell_unmarked(const struct events *events, const struct outbox *outb
             events, story, step,
             is_kept ? "is not known to be published, and may wait for" : "waits for", err);
     step.outcome = OUTCOME_UNKNOWN;
-    step.hint = story_text(story, "%s publishes it",
-                           story_command(story, config, "replay --id %s", story->id));
+    step.hint = story_replay_hint(story, config);
     story_add(story, step, "the relay is past its commit, %s",
               is_kept ? "but rows that are kept as they are do not show whether they were published"
                       : "yet the row is pending: it is older than the slot, or was changed since");
@@ -256,6 +255,7 @@ static bool tell_fate(const struct events *events, const struct outbox *outbox, 
     if (db_bool(row, 0, IS_DISCARDED) || (db_bool(row, 0, IS_FAILED) && !sink->runs_handlers)) {
         step.outcome = OUTCOME_FAILED;
         step.state = STORY_DISCARDED;
+        step.is_provisional = true;
         story_add(story, step, "could not be published, and its dead letter was discarded");
         return true;
     }
@@ -287,8 +287,10 @@ static bool tell_row(const struct events *events, const struct outbox *outbox, b
         return false;
     struct step step = {STAGE_WRITTEN, OUTCOME_OK, tables_time(row, 0, WRITTEN_AT),
                         .pipeline = events->config->pipeline, .table = outbox->name};
-    story_add(story, step, "written to %s%s", outbox->name,
-              step.time_us ? "" : ", which does not say when");
+    const char *due = db_text(row, 0, DUE_AT);
+    story_add(story, step, "written to %s%s%s", outbox->name,
+              step.time_us ? "" : ", which does not say when",
+              due ? story_text(story, ", to be sent at %.19s UTC", due) : "");
     return is_parked || tell_fate(events, outbox, row, story, err);
 }
 

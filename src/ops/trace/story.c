@@ -130,6 +130,16 @@ const char *story_command(struct story *story, const struct config *config, cons
     return story_text(story, "`walpost %s`", words);
 }
 
+/* An id can be any text, and a person will paste it into a shell. */
+const char *story_replay_hint(struct story *story, const struct config *config)
+{
+    g_autofree char *quoted = g_shell_quote(story->id);
+    bool is_plain = !story->id[strspn(story->id, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_/")];
+    return story_text(
+        story, "%s publishes it",
+        story_command(story, config, "replay --id %s", is_plain ? story->id : quoted));
+}
+
 static void drop_disproved(struct story *story)
 {
     bool went_on = story->has_record || story->offset >= 0;

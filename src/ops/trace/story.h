@@ -100,6 +100,7 @@ const char *story_from_now(struct story *story, int64_t time_us);
 /* "`walpost WORDS`", for that pipeline of a folder. */
 const char *story_command(struct story *story, const struct config *config, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
+const char *story_replay_hint(struct story *story, const struct config *config);
 
 /* Puts the steps in order, and the story into an open JSON array. Without `shows_texts` it has no
  * error and no reply. */
