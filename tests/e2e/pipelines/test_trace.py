@@ -187,6 +187,17 @@ def test_scheduled_parked_and_missing_events_say_what_is_known(walpost, db, kafk
     assert story(walpost, bad)["state"] == "discarded"
 
     assert "Kafka was not searched" in story(walpost, lost, "--no-kafka")["steps"][-2]["text"]
+    # The record is before its row's time, and then in a partition that is not its key's.
+    db.sql("UPDATE outbox SET created_at = now() + '1h'")
+    assert place(story(walpost, lost)) == (topic, 0, 0)
+    wide = kafka.create_topic(partitions=2)
+    db.sql("UPDATE outbox SET destination = %s, created_at = now()", [wide])
+    for partition in (0, 1):
+        moved = "UPDATE outbox SET id = gen_random_uuid() WHERE id = %s RETURNING id::text"
+        lost = db.value(moved, [lost])
+        produce(kafka, wide, [{"partition": partition, "headers": {"id": lost}}])
+        assert place(story(walpost, lost, "--since", "1h")) == (wide, partition, 0)
+
     empty = kafka.create_topic()
     db.sql("UPDATE outbox SET destination = %s", [empty])
     miss = step_at(story(walpost, lost), "kafka")
