@@ -136,21 +136,27 @@ $$;
 -- The events of a batch whose receipts are still the batch's own, from the last to the first.
 CREATE OR REPLACE FUNCTION walpost.inbox_batch_rows(public.inbox, tokens uuid[])
 RETURNS TABLE (place integer, token uuid) LANGUAGE sql STABLE AS $walpost$
-    SELECT n, tokens[n] FROM (SELECT pg_catalog.generate_series(pg_catalog.cardinality(tokens), 1, -1)) places(n)
+    -- The slice fetches a long array once, and not for each element.
+    SELECT n, list[n] FROM (SELECT list, pg_catalog.generate_series(pg_catalog.cardinality(list), 1, -1)
+                            FROM (SELECT tokens[:] OFFSET 0) fetched(list)) places(list, n)
     WHERE (SELECT walpost.inbox_is_fresh(i.is_processed, i.dead_at, i.retry_at)
-           FROM public.inbox i WHERE i.idempotent_token = tokens[n])
+           FROM public.inbox i WHERE i.idempotent_token = list[n])
 $walpost$;
 
 -- Gives each of those events of a batch a task and a lease of its own, under the receipt that it has.
 CREATE OR REPLACE FUNCTION walpost.inbox_give_tasks(public.inbox, batch walpost.inbox_batch, places integer[])
 RETURNS void LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    tokens uuid[] := batch.tokens;
+    lanes bigint[] := batch.lanes;
 BEGIN
     WITH routed AS (
         UPDATE public.inbox i SET retry_at = walpost.inbox_never() FROM pg_catalog.unnest(places) given(place)
-        WHERE i.idempotent_token = batch.tokens[given.place] AND walpost.inbox_is_fresh(i.is_processed, i.dead_at, i.retry_at)
+        WHERE i.idempotent_token = tokens[given.place] AND walpost.inbox_is_fresh(i.is_processed, i.dead_at, i.retry_at)
         RETURNING batch.id || '/' || given.place AS receipt, i.idempotent_token AS token, i.relay_slot, i.type, i.sequence,
-                  walpost.inbox_task_lane('public.inbox', i.relay_slot, NULL, batch.lanes[given.place]) AS lane
+                  walpost.inbox_task_lane('public.inbox', i.relay_slot, NULL, lanes[given.place]) AS lane
     ), made AS (
         INSERT INTO walpost.inbox_task (id, inbox, token, handler, relay_slot, type, fan_out, lane, sequence, is_head, receipt)
         SELECT md5(r.receipt)::uuid, 'public.inbox', r.token, batch.handler, r.relay_slot, coalesce(r.type, ''), false, r.lane,
@@ -183,9 +189,10 @@ BEGIN
                 THEN (SELECT true FROM public.inbox i WHERE i.idempotent_token = r.token FOR NO KEY UPDATE SKIP LOCKED) END);
         PERFORM walpost.inbox_give_tasks($1, batch, locked);
         -- The others leave it, or a row that is made pending again would get its old receipt back.
-        SELECT pg_catalog.array_agg(CASE WHEN n IN (SELECT r.place FROM walpost.inbox_batch_rows(NULL::public.inbox, batch.tokens) r)
-                                         THEN batch.tokens[n] END ORDER BY n)
-        INTO kept FROM pg_catalog.generate_series(1, pg_catalog.cardinality(batch.tokens)) n;
+        kept := ARRAY(
+            SELECT CASE WHEN listed.token IN (SELECT r.token FROM walpost.inbox_batch_rows(NULL::public.inbox, batch.tokens) r)
+                        THEN listed.token END
+            FROM pg_catalog.unnest(batch.tokens) listed(token));
         IF pg_catalog.array_remove(kept, NULL) = '{}' THEN
             DELETE FROM walpost.inbox_batch b WHERE b.id = batch.id;
         ELSIF kept <> batch.tokens THEN
@@ -610,19 +617,20 @@ BEGIN
 END
 $walpost$;
 
--- Whether this processor has anything to take with inbox_take_outcomes(), when the next retry of its
--- handlers is due, and whether any process has a claim. A retry that came due while the processor was
--- claiming, within the last `lag_ms`, counts as due now.
+-- The first number from `floor` on that this processor can take with inbox_take_outcomes(), when the next
+-- retry of its handlers is due, and whether any process has a claim. A retry that came due while the
+-- processor was claiming, within the last `lag_ms`, counts as due now.
 CREATE OR REPLACE FUNCTION walpost.inbox_task_prospects(
-    inbox text, relay text, handlers text[], lag_ms bigint,
-    OUT has_outcomes boolean, OUT next_retry_ms bigint, OUT claimed integer)
+    inbox text, relay text, handlers text[], lag_ms bigint, floor bigint,
+    OUT first_outcome bigint, OUT next_retry_ms bigint, OUT claimed integer)
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
 SET enable_bitmapscan = off SET jit = off AS $$
 #variable_conflict use_variable
 BEGIN
-    has_outcomes := EXISTS (SELECT FROM walpost.inbox_outcome o
-                            WHERE o.inbox = inbox AND (o.relay_slot IS NULL OR o.relay_slot = relay)
-                                AND (o.handler IS NULL OR o.handler = ANY (handlers)));
+    first_outcome := (SELECT o.number FROM walpost.inbox_outcome o
+                      WHERE o.inbox = inbox AND o.number >= floor AND (o.relay_slot IS NULL OR o.relay_slot = relay)
+                          AND (o.handler IS NULL OR o.handler = ANY (handlers))
+                      ORDER BY o.number LIMIT 1);
     SELECT min(greatest(ceil(1000 * extract(epoch FROM least(soonest.retry_at, now() + '1 day') - now())), 0))
     INTO next_retry_ms
     FROM unnest(handlers) name, LATERAL (
@@ -635,7 +643,8 @@ $$;
 
 -- Takes outcomes off their queue. For an outbox row it gives the event's state as it is now, and
 -- processors take turns, so an older state never overwrites a newer one.
-CREATE OR REPLACE FUNCTION walpost.inbox_take_outcomes(public.inbox, relay text, handlers text[])
+CREATE OR REPLACE FUNCTION walpost.inbox_take_outcomes(
+    public.inbox, relay text, handlers text[], floor bigint, most integer)
 RETURNS TABLE (outbox_source text, outbox_id text, outbox_state text, token uuid, handler text,
                fate text, attempt integer, duration_us bigint, delay_ms bigint, events integer)
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
@@ -647,9 +656,9 @@ BEGIN
     WITH taken AS (
         DELETE FROM walpost.inbox_outcome d WHERE d.inbox = 'public.inbox' AND d.number = ANY (ARRAY(
             SELECT o.number FROM walpost.inbox_outcome o
-            WHERE o.inbox = 'public.inbox' AND (o.relay_slot IS NULL OR o.relay_slot = relay)
+            WHERE o.inbox = 'public.inbox' AND o.number >= floor AND (o.relay_slot IS NULL OR o.relay_slot = relay)
                 AND (o.handler IS NULL OR o.handler = ANY (handlers))
-            ORDER BY o.number LIMIT 5000 FOR UPDATE SKIP LOCKED))
+            ORDER BY o.number LIMIT most FOR UPDATE SKIP LOCKED))
         RETURNING d.*)
     SELECT i.source::text, i.event_id::text,
            CASE WHEN i.dead_at IS NOT NULL THEN CASE WHEN i.is_processed THEN 'discarded' ELSE 'failed' END

@@ -1,22 +1,35 @@
 -- The functions with which an application takes the events of a handler of kind worker; see
 -- docs/workers.md. They run with their owner's rights, so a worker's role needs none on any table.
+--
+-- They run for every few events, so their fixed cost counts. An assignment to `ignored` is much cheaper
+-- than PERFORM, and a call that names the inbox's table is much cheaper than EXECUTE. That name is the
+-- one of the table that this file was last applied to, and the others get EXECUTE.
+
+CREATE OR REPLACE FUNCTION walpost.inbox_check_role(handler text) RETURNS void LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    caller name := coalesce(nullif(current_setting('role'), 'none'), session_user);
+BEGIN
+    IF has_table_privilege(caller, 'walpost.inbox_task'::regclass, 'UPDATE') THEN
+        RETURN;
+    END IF;
+    IF NOT EXISTS (SELECT FROM walpost.inbox_worker w
+                   WHERE w.handler = handler AND pg_has_role(caller, to_regrole(quote_ident(w.role)), 'USAGE')) THEN
+        RAISE insufficient_privilege
+        USING MESSAGE = format('role "%s" may not work for handler "%s"', caller, handler),
+              HINT = 'apply what `walpost init --print grants --role ROLE --handler NAME` writes';
+    END IF;
+END
+$$;
 
 -- The worker handler of that name, if the caller may work for it.
 CREATE OR REPLACE FUNCTION walpost.inbox_find_worker(handler text) RETURNS walpost.inbox_handler
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
-    caller name := coalesce(nullif(current_setting('role'), 'none'), session_user);
+    ignored text := walpost.inbox_check_role(handler);
     found_handler walpost.inbox_handler;
 BEGIN
-    IF NOT has_table_privilege(caller, 'walpost.inbox_task', 'UPDATE') THEN
-        IF NOT EXISTS (SELECT FROM walpost.inbox_worker w JOIN pg_roles r ON r.rolname = w.role
-                       WHERE w.handler = handler AND pg_has_role(caller, r.oid, 'USAGE')) THEN
-            RAISE insufficient_privilege
-            USING MESSAGE = format('role "%s" may not work for handler "%s"', caller, handler),
-                  HINT = 'apply what `walpost init --print grants --role ROLE --handler NAME` writes';
-        END IF;
-    END IF;
     -- The table's name goes into a statement, so it must be one that a migration was applied to.
     SELECT * INTO found_handler FROM (
         SELECT DISTINCT ON (h.inbox) h.* FROM walpost.inbox_handler h
@@ -36,12 +49,10 @@ $$;
 -- otherwise hold events for ever. A shorter limit of the application's own stays.
 CREATE OR REPLACE FUNCTION walpost.inbox_limit_idle_time(most interval) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    most_ms bigint := least(greatest(1000 * extract(epoch FROM most), 1000), 2147483647);
-    own_ms bigint := 1000 * extract(epoch FROM current_setting('idle_in_transaction_session_timeout')::interval);
+    ignored text;
 BEGIN
-    IF own_ms = 0 OR own_ms > most_ms THEN
-        PERFORM set_config('idle_in_transaction_session_timeout', most_ms::text, true);
-    END IF;
+    ignored := set_config('idle_in_transaction_session_timeout', (1000 * date_part('epoch', least(
+        greatest(most, '1 s'), nullif(current_setting('idle_in_transaction_session_timeout')::interval, '0'))))::integer::text, true);
 END
 $$;
 
@@ -166,37 +177,49 @@ DECLARE
     highest bigint := (SELECT sequence FROM public.inbox
                        WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence > start.seen
                        ORDER BY sequence DESC LIMIT 1);
+    writers text[];
+BEGIN
+    IF highest IS NULL AND start.settled = start.seen THEN
+        RETURN;
+    END IF;
+    -- Reading pg_locks holds up other sessions for a moment.
+    start.watch_at := clock_timestamp() + '100 ms';
     -- PREPARE TRANSACTION changes a transaction's name here.
-    writers text[] := ARRAY(
+    writers := ARRAY(
         SELECT CASE WHEN l.pid IS NULL THEN 'prepared' ELSE l.virtualtransaction END FROM pg_locks l
         WHERE l.relation = 'public.inbox'::regclass AND l.mode = 'RowExclusiveLock' AND l.pid IS DISTINCT FROM pg_backend_pid()
             AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database()));
-BEGIN
     IF NOT writers && (start.writers || 'prepared'::text) THEN
-        start.settled := start.seen;
-        start.seen := coalesce(highest, start.seen);
+        highest := coalesce(highest, start.seen);
+        start.settled := CASE WHEN writers = '{}' THEN highest ELSE start.seen END;
+        start.seen := highest;
         start.writers := writers;
     END IF;
 END
 $walpost$;
 
+-- Whether a fresh row has had attempts, or is another relay's.
+CREATE OR REPLACE FUNCTION walpost.inbox_is_unusual(attempts bigint, relay_slot text, own_relay text)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(attempts, 0) <> 0 OR relay_slot IS NOT NULL AND relay_slot IS DISTINCT FROM own_relay
+$$;
+
 -- Judges the `reach` oldest fresh rows for a worker. `tokens` are the first `wanted` that it may run now,
--- and `rest` is the lowest number that is then left. `needs_tasks` says that one of them is not simply a
--- single worker's, or waits for another handler, whose ack wakes nobody.
+-- and no row that is then left has a lower number than `rest`. `needs_tasks` says that one of them is not
+-- simply a single worker's, or waits for another handler, whose ack wakes nobody. `others` are the
+-- patterns of the other handlers.
 CREATE OR REPLACE FUNCTION walpost.inbox_find_rows(
-    public.inbox, worker walpost.inbox_handler, start walpost.inbox_position, wanted integer, reach integer,
-    OUT tokens uuid[], OUT lanes bigint[], OUT rest bigint, OUT is_crowded boolean, OUT needs_tasks boolean)
+    public.inbox, worker walpost.inbox_handler, others text[], start walpost.inbox_position, wanted integer,
+    reach integer, OUT tokens uuid[], OUT lanes bigint[], OUT sequences bigint[], OUT rest bigint,
+    OUT is_crowded boolean, OUT needs_tasks boolean)
 LANGUAGE plpgsql STABLE AS $walpost$
 #variable_conflict use_variable
-DECLARE
-    numbers bigint[];
 BEGIN
     WITH span AS MATERIALIZED (
         SELECT idempotent_token AS token, sequence, relay_slot, walpost.inbox_lane(topic, key, sequence) AS lane,
                coalesce(type, '') LIKE ANY (worker.patterns) AS is_own,
-               coalesce(type, '') LIKE ANY (ARRAY(SELECT unnest(h.patterns) FROM walpost.inbox_handler h
-                                                  WHERE h.inbox = 'public.inbox' AND h.name <> worker.name)) AS is_others,
-               attempts <> 0 OR relay_slot IS NOT NULL AND relay_slot IS DISTINCT FROM worker.relay_slot AS is_unusual
+               coalesce(type, '') LIKE ANY (others) AS is_others,
+               walpost.inbox_is_unusual(attempts, relay_slot, worker.relay_slot) AS is_unusual
         FROM public.inbox
         WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence >= start.row_floor
         ORDER BY sequence LIMIT reach
@@ -224,100 +247,141 @@ BEGIN
     SELECT array_agg(token) FILTER (WHERE is_free), array_agg(lane) FILTER (WHERE is_free),
            array_agg(sequence) FILTER (WHERE is_free), count(*) = reach, bool_or(is_odd) IS TRUE,
            least(min(sequence) FILTER (WHERE NOT (is_free OR is_leased)), CASE WHEN count(*) = reach THEN max(sequence) END)
-    INTO tokens, lanes, numbers, is_crowded, needs_tasks, rest FROM judged;
-    rest := least(rest, numbers[wanted + 1]);
+    INTO tokens, lanes, sequences, is_crowded, needs_tasks, rest FROM judged;
+    rest := least(rest, sequences[wanted + 1]);
     tokens := coalesce(tokens[:wanted], '{}');
     lanes := lanes[:wanted];
+    sequences := sequences[:wanted];
 END
 $walpost$;
 
--- Chooses up to `wanted` rows without tasks, for the caller to insert as the batch of that id. `tokens` is
--- NULL where the oldest rows need tasks first. Like inbox_try_advance(), it does not wait for long.
+-- The same at half the cost, where the inbox has no tasks. `tokens` is NULL unless the oldest rows are all
+-- the worker's, and each has a lane to itself.
+CREATE OR REPLACE FUNCTION walpost.inbox_find_free_rows(
+    public.inbox, worker walpost.inbox_handler, others text[], start walpost.inbox_position, wanted integer,
+    OUT tokens uuid[], OUT lanes bigint[], OUT sequences bigint[], OUT rest bigint,
+    OUT is_crowded boolean, OUT needs_tasks boolean)
+LANGUAGE plpgsql STABLE AS $walpost$
+#variable_conflict use_variable
+BEGIN
+    SELECT coalesce(array_agg(token), '{}'), array_agg(lane), array_agg(sequence) INTO tokens, lanes, sequences
+    FROM (SELECT idempotent_token AS token, sequence, walpost.inbox_lane(topic, key, sequence) AS lane,
+                 coalesce(type, '') LIKE ANY (worker.patterns) AND NOT coalesce(type, '') LIKE ANY (others)
+                     AND NOT walpost.inbox_is_unusual(attempts, relay_slot, worker.relay_slot) AS is_own
+          FROM public.inbox
+          WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence >= start.row_floor
+          ORDER BY sequence LIMIT wanted) oldest
+    HAVING count(*) = count(DISTINCT lane) FILTER (WHERE is_own AND lane NOT IN (
+               SELECT unnest(b.lanes) FROM walpost.inbox_batch b WHERE b.id = ANY (start.batches)))
+        AND NOT EXISTS (SELECT FROM walpost.inbox_task);
+    rest := sequences[wanted] + 1;
+    is_crowded := false;
+    needs_tasks := false;
+END
+$walpost$;
+
+-- Lowers the floor to a row that was made pending again. It gives NULL where rows are still claimed or
+-- retrying from before the inbox had workers, or have no number. The scan gets slow while no vacuum can
+-- run, so it may take only a fiftieth of the time.
+CREATE OR REPLACE FUNCTION walpost.inbox_scan_all(public.inbox, INOUT start walpost.inbox_position)
+LANGUAGE plpgsql AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    began_at timestamptz := clock_timestamp();
+BEGIN
+    IF EXISTS (SELECT FROM walpost.inbox_claims('public.inbox') c WHERE NOT c.has_tasks)
+        OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at < walpost.inbox_never())
+        OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence IS NULL)
+    THEN
+        start := NULL;
+        RETURN;
+    END IF;
+    start.row_floor := coalesce((
+        SELECT sequence FROM public.inbox
+        WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence < start.row_floor
+            AND idempotent_token NOT IN (SELECT unnest(array_remove(b.tokens, NULL)) FROM walpost.inbox_batch b
+                                         WHERE b.id = ANY (start.batches))
+        ORDER BY sequence LIMIT 1), start.row_floor);
+    start.full_scan_at := clock_timestamp() + least(greatest(50 * (clock_timestamp() - began_at), '100 ms'), '1 min');
+END
+$walpost$;
+
+-- Adds up to `wanted` rows without tasks to the batch, for the caller to insert. Its tokens become NULL where
+-- the oldest rows need tasks first. Like inbox_try_advance(), it does not wait for long.
 CREATE OR REPLACE FUNCTION walpost.inbox_choose_rows(
-    public.inbox, worker walpost.inbox_handler, wanted integer, batch text, OUT tokens uuid[], OUT lanes bigint[])
+    public.inbox, worker walpost.inbox_handler, others text[], wanted integer, INOUT batch walpost.inbox_batch)
 LANGUAGE plpgsql SET lock_timeout = '500ms' AS $walpost$
 #variable_conflict use_variable
 DECLARE
+    ignored text;
     start walpost.inbox_position;
     before walpost.inbox_position;
-    must_route boolean;
     leased integer;
-    began_at timestamptz;
-    pause interval;
+    ended text[];
     chosen record;
 BEGIN
-    PERFORM walpost.inbox_lock('public.inbox');
+    ignored := walpost.inbox_lock('public.inbox');
     before := walpost.inbox_read_position('public.inbox');
     start := before;
-    -- Rows may still be claimed or retrying from before the inbox had workers.
-    SELECT coalesce(array_agg(b.id) FILTER (WHERE b.is_open), '{}'), coalesce(sum(b.size) FILTER (WHERE b.is_open), 0),
-           EXISTS (SELECT FROM walpost.inbox_claim c
-                   WHERE c.inbox = 'public.inbox' AND c.number >= before.claim_floor AND NOT c.has_tasks)
-               OR EXISTS (SELECT FROM public.inbox WHERE NOT is_processed AND dead_at IS NULL AND retry_at < walpost.inbox_never())
-               OR EXISTS (SELECT FROM public.inbox
-                          WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence IS NULL)
-               OR NOT walpost.inbox_has_only_workers('public.inbox')
-    INTO start.batches, leased, must_route
-    FROM (SELECT o.id, cardinality(o.tokens) AS size,
-                 (SELECT true FROM walpost.inbox_batch_rows(NULL::public.inbox, o.tokens) LIMIT 1) AS is_open
+    batch.tokens := NULL;
+    SELECT coalesce(array_agg(b.id) FILTER (WHERE b.is_open), '{}'), array_agg(b.id) FILTER (WHERE b.is_open IS NULL)
+    INTO start.batches, ended
+    FROM (SELECT o.id, (SELECT true FROM walpost.inbox_batch_rows(NULL::public.inbox, o.tokens) LIMIT 1) AS is_open
           FROM walpost.inbox_batch o WHERE o.id = ANY (before.batches) OFFSET 0) b;
-    IF must_route THEN
-        RETURN;
-    END IF;
-
-    IF start.number % 8 = 7 AND current_setting('transaction_isolation') = 'read committed' THEN
+    IF clock_timestamp() >= start.watch_at AND current_setting('transaction_isolation') = 'read committed' THEN
         start := walpost.inbox_watch_writers($1, start);
     END IF;
-    -- A scan from the first row gets slow while no vacuum can run, so it may take a fiftieth of the time.
-    began_at := clock_timestamp();
-    IF began_at >= start.full_scan_at THEN
-        start.row_floor := coalesce((
-            SELECT sequence FROM public.inbox
-            WHERE NOT is_processed AND dead_at IS NULL AND retry_at IS NULL AND sequence < start.row_floor
-                AND idempotent_token NOT IN (SELECT unnest(b.tokens) FROM walpost.inbox_batch b WHERE b.id = ANY (start.batches)
-                                             EXCEPT SELECT NULL)
-            ORDER BY sequence LIMIT 1), start.row_floor);
-        pause := 50 * (clock_timestamp() - began_at);
+    IF clock_timestamp() >= start.full_scan_at THEN
+        start := walpost.inbox_scan_all($1, start);
+        IF start.number IS NULL THEN
+            RETURN;
+        END IF;
     END IF;
 
-    chosen := walpost.inbox_find_rows($1, worker, start, wanted, wanted + wanted / 8 + 4);
-    IF chosen.is_crowded AND cardinality(chosen.tokens) < wanted AND NOT chosen.needs_tasks THEN
-        chosen := walpost.inbox_find_rows($1, worker, start, wanted, leased + 2 * wanted + 200);
+    chosen := walpost.inbox_find_free_rows($1, worker, others, start, wanted);
+    IF chosen.tokens IS NULL THEN
+        leased := (SELECT coalesce(sum(cardinality(b.tokens)), 0) FROM walpost.inbox_batch b WHERE b.id = ANY (start.batches));
+        chosen := walpost.inbox_find_rows($1, worker, others, start, wanted, leased + wanted + 10);
+        IF chosen.is_crowded AND cardinality(chosen.tokens) < wanted AND NOT chosen.needs_tasks THEN
+            chosen := walpost.inbox_find_rows($1, worker, others, start, wanted, leased + 2 * wanted + 200);
+        END IF;
+        -- Rows that cannot run must not hide those behind them, and tasks take them out of the way.
+        IF chosen.needs_tasks OR chosen.is_crowded AND cardinality(chosen.tokens) < wanted THEN
+            RETURN;
+        END IF;
     END IF;
-    -- Rows that cannot run must not hide those behind them, and tasks take them out of the way.
-    IF chosen.needs_tasks OR chosen.is_crowded AND cardinality(chosen.tokens) < wanted THEN
-        RETURN;
+    batch.tokens := chosen.tokens;
+    start.row_floor := least(chosen.rest, start.settled + 1);
+    IF batch.tokens <> '{}' THEN
+        batch.lanes := chosen.lanes;
+        batch.sequences := chosen.sequences;
+        start.batches := start.batches || batch.id;
+    ELSE
+        -- An idle worker writes nothing, unless that spares it a slow scan.
+        IF start.full_scan_at <= clock_timestamp() + '100 ms' THEN
+            start.full_scan_at := before.full_scan_at;
+        END IF;
+        IF start = before THEN
+            RETURN;
+        END IF;
     END IF;
-    tokens := chosen.tokens;
-    lanes := chosen.lanes;
-    start.row_floor := least(chosen.rest, start.settled);
-    -- An idle worker writes nothing.
-    IF tokens = '{}' AND start = before AND coalesce(pause < '100 ms', true) THEN
-        RETURN;
+    IF ended IS NOT NULL THEN
+        DELETE FROM walpost.inbox_batch b WHERE b.id = ANY (ended);
     END IF;
-    IF start.batches <> before.batches THEN
-        DELETE FROM walpost.inbox_batch b WHERE b.id = ANY (before.batches) AND b.id <> ALL (start.batches);
-    END IF;
-    IF tokens <> '{}' THEN
-        start.batches := start.batches || batch;
-    END IF;
-    IF pause IS NOT NULL THEN
-        start.full_scan_at := clock_timestamp() + least(greatest(pause, '100 ms'), '1 min');
-    END IF;
-    PERFORM walpost.inbox_save_position(start);
+    ignored := walpost.inbox_save_position(start);
 EXCEPTION WHEN lock_not_available OR deadlock_detected OR serialization_failure THEN
-    tokens := '{}';
+    batch.tokens := '{}';
 END
 $walpost$;
 
 -- Locks and returns up to `wanted` events that the worker may run now: tasks, and the rows of a new batch.
 CREATE OR REPLACE FUNCTION walpost.inbox_choose_events(
-    public.inbox, worker walpost.inbox_handler, wanted integer, batch text,
-    OUT tasks uuid[], OUT tokens uuid[], OUT lanes bigint[])
+    public.inbox, worker walpost.inbox_handler, wanted integer, INOUT batch walpost.inbox_batch, OUT tasks uuid[])
 LANGUAGE plpgsql AS $walpost$
 #variable_conflict use_variable
 DECLARE
     batches text[] := (walpost.inbox_read_position('public.inbox')).batches;
+    others text[];
     takes_rows boolean;
     has_tasks boolean;
     has_expired boolean;
@@ -326,25 +390,30 @@ DECLARE
     source text;
 BEGIN
     tasks := '{}';
-    tokens := '{}';
     SELECT walpost.inbox_has_only_workers('public.inbox'), EXISTS (SELECT FROM walpost.inbox_task),
            EXISTS (SELECT FROM walpost.inbox_lease l WHERE l.inbox = 'public.inbox' AND l.handler = worker.name AND l.expires_at < now())
-               OR EXISTS (SELECT FROM walpost.inbox_batch b WHERE b.id = ANY (batches) AND b.expires_at < now())
-    INTO takes_rows, has_tasks, has_expired;
+               OR EXISTS (SELECT FROM walpost.inbox_batch b WHERE b.id = ANY (batches) AND b.expires_at < now()),
+           ARRAY(SELECT unnest(h.patterns) FROM walpost.inbox_handler h WHERE h.inbox = 'public.inbox' AND h.name <> worker.name)
+    INTO takes_rows, has_tasks, has_expired, others;
     IF has_expired THEN
         IF batches <> '{}' THEN
             PERFORM walpost.inbox_try_expire($1);
         END IF;
         SELECT * INTO tasks, is_last FROM walpost.inbox_take_over($1, worker, wanted);
+    ELSIF takes_rows AND NOT has_tasks THEN
+        batch := walpost.inbox_choose_rows($1, worker, others, wanted, batch);
+        IF batch.tokens IS NOT NULL THEN
+            RETURN;
+        END IF;
+        takes_rows := false;
     END IF;
     -- The bound keeps a claim short behind a large backlog of other handlers' events.
     FOR round IN 1 .. 10 LOOP
         EXIT WHEN is_last;
-        has_tasks := has_tasks OR has_expired OR NOT takes_rows;
-        has_more := CASE WHEN has_tasks THEN walpost.inbox_try_advance($1, NOT takes_rows) ELSE false END;
+        has_more := walpost.inbox_try_advance($1, NOT takes_rows);
         -- Retries come first in half of the claims, so neither they nor fresh events can starve the other.
-        FOREACH source IN ARRAY CASE WHEN NOT has_tasks THEN '{rows}' WHEN random() < 0.5 THEN '{retries, tasks, rows}'
-                                     ELSE '{tasks, rows, retries}'::text[] END LOOP
+        FOREACH source IN ARRAY CASE WHEN random() < 0.5 THEN '{retries, tasks, rows}' ELSE '{tasks, rows, retries}'::text[] END
+        LOOP
             IF source = 'retries' THEN
                 tasks := tasks || ARRAY(
                     SELECT t.id FROM walpost.inbox_task t
@@ -358,120 +427,135 @@ BEGIN
                         AND t.is_head AND t.receipt IS NULL AND t.id <> ALL (tasks)
                     ORDER BY t.sequence LIMIT wanted - cardinality(tasks) FOR UPDATE SKIP LOCKED);
             ELSIF takes_rows AND cardinality(tasks) < wanted THEN
-                SELECT * INTO tokens, lanes FROM walpost.inbox_choose_rows($1, worker, wanted - cardinality(tasks), batch);
-                takes_rows := tokens IS NOT NULL;
-                has_more := tokens IS NULL;
-                tokens := coalesce(tokens, '{}');
-                wanted := wanted - cardinality(tokens);
+                batch := walpost.inbox_choose_rows($1, worker, others, wanted - cardinality(tasks), batch);
+                takes_rows := batch.tokens IS NOT NULL;
+                has_more := NOT takes_rows;
                 EXIT WHEN has_more;
+                wanted := wanted - cardinality(batch.tokens);
             END IF;
         END LOOP;
         EXIT WHEN NOT has_more OR cardinality(tasks) = wanted;
     END LOOP;
-    IF tasks <> '{}' THEN
-        tasks := walpost.inbox_drop_orphans($1, tasks);
-    END IF;
+    batch.tokens := coalesce(batch.tokens, '{}');
+    tasks := walpost.inbox_drop_orphans($1, tasks);
 END
+$walpost$;
+
+-- Leases those events.
+CREATE OR REPLACE FUNCTION walpost.inbox_lease_events(
+    public.inbox, worker walpost.inbox_handler, wanted integer, lease interval,
+    OUT batch walpost.inbox_batch, OUT tasks uuid[])
+LANGUAGE plpgsql AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    state record;
+    chosen record;
+    slack interval;
+BEGIN
+    SELECT s.paused_at, s.claimed_at INTO state FROM walpost.inbox_handler_state s
+    WHERE s.inbox = 'public.inbox' AND s.handler = worker.name;
+    IF coalesce(state.claimed_at < now() - interval '10 s', true) THEN
+        UPDATE walpost.inbox_handler_state s SET claimed_at = now() WHERE (s.inbox, s.handler) IN (
+            SELECT o.inbox, o.handler FROM walpost.inbox_handler_state o
+            WHERE o.inbox = 'public.inbox' AND o.handler = worker.name FOR UPDATE SKIP LOCKED);
+        -- A handler that has workers is not forgotten, even where no processor has it.
+        UPDATE walpost.inbox_handler h SET seen_at = now() WHERE (h.inbox, h.config, h.name) IN (
+            SELECT o.inbox, o.config, o.name FROM walpost.inbox_handler o
+            WHERE o.inbox = 'public.inbox' AND o.config = worker.config AND o.name = worker.name
+                AND o.seen_at < now() - interval '30 s'
+            FOR UPDATE SKIP LOCKED);
+    END IF;
+    IF state.paused_at IS NOT NULL THEN
+        RETURN;
+    END IF;
+    IF worker.rate_count > 0 THEN
+        -- Workers poll, so each may take what a second's wait has saved up.
+        slack := least(worker.rate_period_ms, 1000) * interval '1 ms';
+        SELECT least(wanted, r.available) INTO wanted FROM walpost.inbox_spend_rate(
+            'public.inbox', worker.name, worker.rate_count, worker.rate_period_ms, slack, 0) r;
+        IF wanted = 0 THEN
+            RETURN;
+        END IF;
+    END IF;
+
+    batch.id := gen_random_uuid();
+    chosen := walpost.inbox_choose_events($1, worker, wanted, batch);
+    batch := chosen.batch;
+    tasks := chosen.tasks;
+    wanted := cardinality(tasks) + cardinality(batch.tokens);
+    IF slack IS NOT NULL THEN
+        PERFORM walpost.inbox_spend_rate('public.inbox', worker.name, worker.rate_count, worker.rate_period_ms, slack, wanted);
+    END IF;
+    IF tasks <> '{}' THEN
+        WITH claimed AS (
+            UPDATE walpost.inbox_task t SET receipt = gen_random_uuid(), retry_at = NULL
+            WHERE t.id = ANY (tasks) RETURNING t.receipt, t.id)
+        INSERT INTO walpost.inbox_lease
+        SELECT c.receipt, c.id, 'public.inbox', worker.name, wanted = 1, lease, clock_timestamp(), clock_timestamp() + lease
+        FROM claimed c;
+    END IF;
+    IF batch.tokens <> '{}' THEN
+        INSERT INTO walpost.inbox_batch
+        VALUES (batch.id, 'public.inbox', worker.name, worker.relay_slot, batch.tokens, batch.lanes, batch.sequences,
+                wanted = 1, lease, clock_timestamp(), clock_timestamp() + lease);
+    END IF;
+EXCEPTION WHEN serialization_failure THEN
+    -- Above READ COMMITTED, another worker's claim can get in this one's way. The caller asks again.
+    batch := NULL;
+    tasks := NULL;
+END
+$walpost$;
+
+-- What walpost.claim() returns for them. Neighbours in the index of fresh rows are quicker to find than
+-- random tokens, and the ORDER BY rules out the index of lanes.
+CREATE OR REPLACE FUNCTION walpost.inbox_read_leased(public.inbox, batch walpost.inbox_batch, tasks uuid[])
+RETURNS TABLE (receipt text, id uuid, type text, key text, topic text, source text, payload text,
+               headers jsonb, attempt integer)
+LANGUAGE sql STABLE AS $walpost$
+    (SELECT t.receipt, t.token, t.type, i.key::text, i.topic::text, i.source::text, coalesce(i.payload::text, ''),
+            coalesce(i.headers::jsonb, '{}'), t.attempts + 1
+     FROM walpost.inbox_task t JOIN public.inbox i ON i.idempotent_token = t.token
+     WHERE t.id = ANY (tasks) ORDER BY t.sequence)
+    UNION ALL
+    SELECT (batch).id || '/' || n::text, event.*, 1
+    FROM (SELECT generate_series(1, cardinality((batch).tokens)), unnest((batch).tokens), unnest((batch).sequences))
+         given(n, token, number), LATERAL (
+        SELECT i.idempotent_token, coalesce(i.type, '')::text, i.key::text, i.topic::text, i.source::text,
+               coalesce(i.payload::text, ''), coalesce(i.headers::jsonb, '{}')
+        FROM public.inbox i
+        WHERE NOT i.is_processed AND i.dead_at IS NULL AND i.retry_at IS NULL AND i.sequence BETWEEN given.number AND given.number
+            AND (i.idempotent_token = given.token) IS TRUE
+        ORDER BY i.sequence) event
 $walpost$;
 
 -- The functions above are planned under its settings.
-CREATE OR REPLACE FUNCTION walpost.inbox_claim_events(
-    public.inbox, worker walpost.inbox_handler, wanted integer, lease interval)
-RETURNS TABLE (receipt text, id uuid, type text, key text, topic text, source text, payload text,
-               headers jsonb, attempt integer)
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
-SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $walpost$
-#variable_conflict use_variable
-DECLARE
-    -- Workers poll, so each may take what a second's wait has saved up.
-    slack interval := least(worker.rate_period_ms, 1000) * interval '1 ms';
-    batch text := gen_random_uuid();
-    state record;
-    tasks uuid[];
-    tokens uuid[];
-    lanes bigint[];
-    total integer;
-BEGIN
-    BEGIN
-        SELECT s.paused_at, s.claimed_at INTO state FROM walpost.inbox_handler_state s
-        WHERE s.inbox = 'public.inbox' AND s.handler = worker.name;
-        IF coalesce(state.claimed_at < now() - interval '10 s', true) THEN
-            UPDATE walpost.inbox_handler_state s SET claimed_at = now() WHERE (s.inbox, s.handler) IN (
-                SELECT o.inbox, o.handler FROM walpost.inbox_handler_state o
-                WHERE o.inbox = 'public.inbox' AND o.handler = worker.name FOR UPDATE SKIP LOCKED);
-            -- A handler that has workers is not forgotten, even where no processor has it.
-            UPDATE walpost.inbox_handler h SET seen_at = now() WHERE (h.inbox, h.config, h.name) IN (
-                SELECT o.inbox, o.config, o.name FROM walpost.inbox_handler o
-                WHERE o.inbox = 'public.inbox' AND o.config = worker.config AND o.name = worker.name
-                    AND o.seen_at < now() - interval '30 s'
-                FOR UPDATE SKIP LOCKED);
-        END IF;
-        IF state.paused_at IS NOT NULL THEN
-            RETURN;
-        END IF;
-        IF worker.rate_count > 0 THEN
-            SELECT least(wanted, r.available) INTO wanted FROM walpost.inbox_spend_rate(
-                'public.inbox', worker.name, worker.rate_count, worker.rate_period_ms, slack, 0) r;
-            IF wanted = 0 THEN
-                RETURN;
-            END IF;
-        END IF;
-
-        SELECT * INTO tasks, tokens, lanes FROM walpost.inbox_choose_events($1, worker, wanted, batch);
-        total := cardinality(tasks) + cardinality(tokens);
-        IF total > 0 AND worker.rate_count > 0 THEN
-            PERFORM walpost.inbox_spend_rate('public.inbox', worker.name, worker.rate_count, worker.rate_period_ms,
-                                             slack, total);
-        END IF;
-        IF tasks <> '{}' THEN
-            WITH claimed AS (
-                UPDATE walpost.inbox_task t SET receipt = gen_random_uuid(), retry_at = NULL
-                WHERE t.id = ANY (tasks) RETURNING t.receipt, t.id)
-            INSERT INTO walpost.inbox_lease
-            SELECT c.receipt, c.id, 'public.inbox', worker.name, total = 1, lease, clock_timestamp(), clock_timestamp() + lease
-            FROM claimed c;
-        END IF;
-        IF tokens <> '{}' THEN
-            INSERT INTO walpost.inbox_batch
-            VALUES (batch, 'public.inbox', worker.name, tokens, lanes, total = 1, lease, clock_timestamp(), clock_timestamp() + lease);
-        END IF;
-    EXCEPTION WHEN serialization_failure THEN
-        -- Above READ COMMITTED, another worker's claim can get in this one's way. The caller asks again.
-        RETURN;
-    END;
-    IF tasks <> '{}' THEN
-        RETURN QUERY
-        SELECT t.receipt, t.token, t.type, i.key::text, i.topic::text, i.source::text, coalesce(i.payload::text, ''),
-               coalesce(i.headers::jsonb, '{}'), t.attempts + 1
-        FROM walpost.inbox_task t JOIN public.inbox i ON i.idempotent_token = t.token
-        WHERE t.id = ANY (tasks) ORDER BY t.sequence;
-    END IF;
-    IF tokens <> '{}' THEN
-        RETURN QUERY
-        SELECT batch || '/' || given.place, given.token, event.*, 1
-        FROM unnest(tokens) WITH ORDINALITY given(token, place), LATERAL (
-            SELECT coalesce(i.type, '')::text, i.key::text, i.topic::text, i.source::text, coalesce(i.payload::text, ''),
-                   coalesce(i.headers::jsonb, '{}')
-            FROM public.inbox i WHERE i.idempotent_token = given.token OFFSET 0) event;
-    END IF;
-END
-$walpost$;
-
 CREATE OR REPLACE FUNCTION walpost.claim(handler text, max_events integer DEFAULT 1, lease interval DEFAULT '30s')
 RETURNS TABLE (receipt text, id uuid, type text, key text, topic text, source text, payload text,
                headers jsonb, attempt integer)
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET enable_sort = off SET jit = off AS $walpost$
 DECLARE
     worker walpost.inbox_handler := walpost.inbox_find_worker(handler);
+    ignored text;
+    leased record;
 BEGIN
     IF (max_events BETWEEN 1 AND 10000) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING MESSAGE = 'max_events must be from 1 to 10000';
     END IF;
-    PERFORM walpost.inbox_check_lease(lease), walpost.inbox_limit_idle_time('10 s');
-    RETURN QUERY EXECUTE format('SELECT * FROM walpost.inbox_claim_events(NULL::%s, $1, $2, $3)', worker.inbox)
-    USING worker, max_events, lease;
+    ignored := walpost.inbox_check_lease(lease);
+    ignored := walpost.inbox_limit_idle_time('10 s');
+    IF worker.inbox = 'public.inbox' THEN
+        leased := walpost.inbox_lease_events(NULL::public.inbox, worker, max_events, lease);
+        RETURN QUERY SELECT * FROM walpost.inbox_read_leased(NULL::public.inbox, leased.batch, leased.tasks);
+    ELSE
+        EXECUTE format('SELECT * FROM walpost.inbox_lease_events(NULL::%s, $1, $2, $3)', worker.inbox)
+        INTO leased USING worker, max_events, lease;
+        RETURN QUERY EXECUTE format('SELECT * FROM walpost.inbox_read_leased(NULL::%s, $1, $2)', worker.inbox)
+        USING leased.batch, leased.tasks;
+    END IF;
 END
-$$;
+$walpost$;
 
 -- Locks the tasks of those receipts, and returns their leases. Raises an error unless all are good.
 CREATE OR REPLACE FUNCTION walpost.inbox_lock_receipts(receipts text[]) RETURNS walpost.inbox_lease[]
@@ -498,70 +582,91 @@ $$;
 
 -- Marks those rows of a batch, and returns the receipts of the ones that are no longer the batch's.
 CREATE OR REPLACE FUNCTION walpost.inbox_ack_rows(public.inbox, batch walpost.inbox_batch, places integer[])
-RETURNS text[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
-SET enable_bitmapscan = off SET jit = off AS $walpost$
+RETURNS text[] LANGUAGE plpgsql AS $walpost$
 #variable_conflict use_variable
 DECLARE
     moment timestamptz := clock_timestamp();
-    tokens uuid[] := batch.tokens;
-    marked uuid[];
-    of_outbox uuid[];
+    all_tokens uuid[] := batch.tokens;
+    tokens uuid[] := ARRAY[all_tokens[places[1]]];
+    marked integer;
 BEGIN
+    IF cardinality(places) > 1 THEN
+        tokens := ARRAY(SELECT all_tokens[n] FROM unnest(places) n);
+    END IF;
     WITH changed AS (
         UPDATE public.inbox SET is_processed = true, processed_at = moment, attempts = 1, skipped_at = NULL
-        WHERE idempotent_token = ANY (ARRAY(SELECT tokens[n] FROM unnest(places) n))
-            AND walpost.inbox_is_fresh(is_processed, dead_at, retry_at)
-        RETURNING idempotent_token AS token, is_processed, kafka_offset IS NULL AND source IS NOT NULL AS is_of_outbox)
-    SELECT coalesce(array_agg(token), '{}'), array_agg(token) FILTER (WHERE is_of_outbox) INTO marked, of_outbox
-    FROM changed WHERE is_processed;
-    IF marked <> '{}' THEN
-        INSERT INTO walpost.inbox_outcome (inbox, token, handler, fate, attempt, duration_us, events)
-        VALUES ('public.inbox', marked[1], batch.handler, 'done', 1, 1000000 * extract(epoch FROM moment - batch.started_at),
-                cardinality(marked));
-        -- walpost.extend() may have changed the length.
-        PERFORM walpost.inbox_limit_idle_time(coalesce(max(l.length), batch.length)) FROM walpost.inbox_lease l
-        WHERE l.receipt = batch.id || '/' || places[1];
-    END IF;
-    IF of_outbox IS NOT NULL THEN
+        WHERE idempotent_token = ANY (tokens) AND walpost.inbox_is_fresh(is_processed, dead_at, retry_at)
+        RETURNING is_processed)
+    INSERT INTO walpost.inbox_outcome (inbox, token, handler, fate, attempt, duration_us, events)
+    SELECT 'public.inbox', coalesce(tokens[1], batch.id::uuid), batch.handler, 'done', 1,
+           1000000 * date_part('epoch', moment - batch.started_at), count(*)
+    FROM changed WHERE is_processed RETURNING events INTO marked;
+    IF batch.relay_slot IS NOT NULL THEN
         INSERT INTO walpost.inbox_outcome (inbox, relay_slot, token)
-        SELECT 'public.inbox', i.relay_slot, i.idempotent_token FROM public.inbox i WHERE i.idempotent_token = ANY (of_outbox);
-        PERFORM pg_notify('walpost_inbox', 'public.inbox') FROM public.inbox i
-        WHERE i.idempotent_token = ANY (of_outbox) AND i.relay_slot IS NOT NULL LIMIT 1;
+        SELECT 'public.inbox', i.relay_slot, i.idempotent_token FROM public.inbox i
+        WHERE i.idempotent_token = ANY (tokens) AND i.kafka_offset IS NULL AND i.source IS NOT NULL;
+        PERFORM pg_notify('walpost_inbox', 'public.inbox');
+    END IF;
+    IF marked < cardinality(places) THEN
+        RETURN ARRAY(SELECT batch.id || '/' || n FROM unnest(places) n WHERE (
+            SELECT i.is_processed AND i.processed_at = moment FROM public.inbox i
+            WHERE i.idempotent_token = all_tokens[n]) IS NOT TRUE);
     END IF;
     -- With all its rows locked, nobody else will touch the batch. This spares the next claim a look at each.
-    IF cardinality(marked) = cardinality(tokens) AND current_setting('transaction_isolation') = 'read committed' THEN
+    IF marked = cardinality(all_tokens) AND current_setting('transaction_isolation') = 'read committed' THEN
         DELETE FROM walpost.inbox_batch b WHERE b.id = batch.id;
     END IF;
-    IF cardinality(marked) = cardinality(places) THEN
-        RETURN '{}';
+    RETURN '{}';
+END
+$walpost$;
+
+-- The same for a batch of any inbox, if it is still there.
+CREATE OR REPLACE FUNCTION walpost.inbox_ack_batch(id text, places integer[], receipts text[]) RETURNS text[]
+LANGUAGE plpgsql AS $walpost$
+#variable_conflict use_variable
+DECLARE
+    batch walpost.inbox_batch;
+    ignored text;
+BEGIN
+    -- walpost.extend() may have changed the lease's length.
+    SELECT b.id, b.inbox, b.handler, b.relay_slot, b.tokens, NULL::bigint[], NULL::bigint[], b.is_alone,
+           coalesce((SELECT l.length FROM walpost.inbox_lease l WHERE l.receipt = receipts[1]), b.length), b.started_at
+    INTO batch FROM walpost.inbox_batch b WHERE b.id = id;
+    IF NOT FOUND THEN
+        RETURN receipts;
     END IF;
-    RETURN ARRAY(SELECT batch.id || '/' || n FROM unnest(places) n WHERE (tokens[n] IN (SELECT unnest(marked))) IS NOT TRUE);
+    ignored := walpost.inbox_check_role(batch.handler);
+    ignored := walpost.inbox_limit_idle_time(batch.length);
+    IF batch.inbox = 'public.inbox' THEN
+        RETURN walpost.inbox_ack_rows(NULL::public.inbox, batch, places);
+    END IF;
+    EXECUTE format('SELECT walpost.inbox_ack_rows(NULL::%s, $1, $2)', batch.inbox::regclass) INTO receipts USING batch, places;
+    RETURN receipts;
 END
 $walpost$;
 
 CREATE OR REPLACE FUNCTION walpost.ack_all(receipts text[]) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET jit = off AS $$
 DECLARE
     part record;
-    batch walpost.inbox_batch;
-    of_tasks text[] := '{}';
+    of_tasks text[];
     leases walpost.inbox_lease[];
 BEGIN
-    IF receipts IS NULL THEN
+    IF cardinality(receipts) = 1 AND receipts[1] IS NOT NULL THEN
+        of_tasks := walpost.inbox_ack_batch(substr(receipts[1], 1, 36), ARRAY[walpost.inbox_receipt_place(receipts[1])], receipts);
+    ELSIF receipts IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'receipts cannot be NULL';
+    ELSE
+        of_tasks := '{}';
+        FOR part IN SELECT CASE WHEN place IS NOT NULL THEN substr(receipt, 1, 36) END COLLATE "C" AS id,
+                           array_agg(place) AS places, array_agg(receipt) AS receipts
+                    FROM (SELECT receipt, walpost.inbox_receipt_place(receipt) AS place FROM unnest(receipts) receipt OFFSET 0) given
+                    GROUP BY 1 ORDER BY 1 LOOP
+            of_tasks := of_tasks || walpost.inbox_ack_batch(part.id COLLATE "default", part.places, part.receipts);
+        END LOOP;
     END IF;
-    FOR part IN SELECT CASE WHEN place IS NOT NULL THEN substr(receipt, 1, 36) END COLLATE "C" AS id,
-                       array_agg(place) AS places, array_agg(receipt) AS receipts
-                FROM (SELECT receipt, walpost.inbox_receipt_place(receipt) AS place FROM unnest(receipts) receipt OFFSET 0) given
-                GROUP BY 1 ORDER BY 1 LOOP
-        SELECT * INTO batch FROM walpost.inbox_batch b WHERE b.id = part.id;
-        IF FOUND THEN
-            EXECUTE format('SELECT walpost.inbox_ack_rows(NULL::%s, $1, $2)', (walpost.inbox_find_worker(batch.handler)).inbox)
-            INTO part.receipts USING batch, part.places;
-        END IF;
-        of_tasks := of_tasks || part.receipts;
-    END LOOP;
     IF of_tasks = '{}' THEN
         RETURN;
     END IF;
@@ -576,8 +681,10 @@ $$;
 
 CREATE OR REPLACE FUNCTION walpost.ack(receipt text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ignored text;
 BEGIN
-    PERFORM walpost.ack_all(ARRAY[receipt]);
+    ignored := walpost.ack_all(ARRAY[receipt]);
 END
 $$;
 

@@ -45,6 +45,7 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_position (
     settled      bigint NOT NULL DEFAULT -9e18,
     seen         bigint NOT NULL DEFAULT -9e18,
     writers      text[] NOT NULL DEFAULT '{}',
+    watch_at     timestamptz NOT NULL DEFAULT '-infinity', -- when to see whether they have
     PRIMARY KEY (inbox, number)
 );
 INSERT INTO walpost.inbox_position (inbox, number) SELECT 'public.inbox', 0
@@ -139,8 +140,10 @@ CREATE TABLE IF NOT EXISTS walpost.inbox_batch (
     id         text COLLATE "C" PRIMARY KEY,
     inbox      text NOT NULL,
     handler    text NOT NULL,
+    relay_slot text,
     tokens     uuid[] NOT NULL,
     lanes      bigint[] NOT NULL,
+    sequences  bigint[] NOT NULL,
     is_alone   boolean NOT NULL,
     length     interval NOT NULL,
     started_at timestamptz NOT NULL,
@@ -201,7 +204,8 @@ BEGIN
     CREATE INDEX inbox_lease_expiry ON walpost.inbox_lease (inbox, handler, expires_at);
     CREATE INDEX inbox_attempt_age ON walpost.inbox_attempt (inbox, failed_at);
     ALTER TABLE walpost.inbox_finished ALTER lanes SET STORAGE EXTERNAL, ALTER tokens SET STORAGE EXTERNAL;
-    ALTER TABLE walpost.inbox_batch ALTER lanes SET STORAGE EXTERNAL, ALTER tokens SET STORAGE EXTERNAL;
+    ALTER TABLE walpost.inbox_batch ALTER lanes SET STORAGE EXTERNAL, ALTER tokens SET STORAGE EXTERNAL,
+        ALTER sequences SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
     ALTER TABLE walpost.inbox_claim
         -- Its tokens are then the ids of tasks.
         ADD COLUMN IF NOT EXISTS has_tasks boolean NOT NULL DEFAULT false,
@@ -217,8 +221,10 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$ SELECT '9999-01-01 00:00:00+00'::time
 
 -- Whoever claims rows, makes tasks or changes inbox_state holds this until the commit.
 CREATE OR REPLACE FUNCTION walpost.inbox_lock(inbox text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    ignored text;
 BEGIN
-    PERFORM pg_advisory_xact_lock(hashtext('walpost.inbox'), hashtext(inbox));
+    ignored := pg_advisory_xact_lock(hashtext('walpost.inbox'), hashtext(inbox));
 END
 $$;
 

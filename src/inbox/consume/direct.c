@@ -193,7 +193,7 @@ static void fill_job(const struct attempt *attempt)
     memset(attempt->is_held, 0, attempt->arrivals->len * sizeof(bool));
     for (guint i = 0; i < attempt->arrivals->len; i++) {
         const struct arrival *arrival = &g_array_index(attempt->arrivals, struct arrival, i);
-        if (!arrival->is_processed || arrival->refusal)
+        if (!arrival->is_processed)
             continue;
         attempt->is_held[attempt->lanes[i]] |= !arrival->is_new;
         if (!arrival->is_new)

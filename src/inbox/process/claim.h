@@ -15,10 +15,10 @@ struct claiming {
     unsigned turn; /* differs from the last attempt's, so that each handler gets to come first */
 
     /* The results. */
-    GPtrArray *jobs;   /* their claims are committed, even where the call then failed */
-    bool has_news;     /* the routes have learnt something, or more rows wait for their tasks */
-    bool is_outdated;  /* nothing can be claimed until routes_refresh() */
-    bool has_outcomes; /* walpost.inbox_outcome holds some for this process */
+    GPtrArray *jobs;       /* their claims are committed, even where the call then failed */
+    bool has_news;         /* the routes have learnt something, or more rows wait for their tasks */
+    bool is_outdated;      /* nothing can be claimed until routes_refresh() */
+    int64_t first_outcome; /* in walpost.inbox_outcome for this process; 0 where there is none */
 };
 
 /* Where to look: at up to `depth` times its count of rows of each lane, and `most` in all. */

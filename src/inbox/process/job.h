@@ -40,12 +40,14 @@ struct job {
     char claim[UUID_STR_LEN];
     GArray *items; /* of struct item */
     int lane_count;
-    bool has_tasks;      /* its items are tasks */
-    bool has_retries;    /* its lanes start with retries */
-    int64_t cost_us;     /* the time that one of its events took; 0 where none ran */
-    int64_t handlers_us; /* the time that all of them took */
-    bool must_commit;    /* a handler left something that only the end of a transaction clears */
-    bool lost;           /* its claim could not be ended */
+    int64_t first_outcome; /* where a job for outcomes starts */
+    bool took_all;         /* it found no more of them */
+    bool has_tasks;        /* its items are tasks */
+    bool has_retries;      /* its lanes start with retries */
+    int64_t cost_us;       /* the time that one of its events took; 0 where none ran */
+    int64_t handlers_us;   /* the time that all of them took */
+    bool must_commit;      /* a handler left something that only the end of a transaction clears */
+    bool lost;             /* its claim could not be ended */
 };
 
 struct job *job_new(enum job_kind kind);

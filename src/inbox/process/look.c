@@ -78,20 +78,23 @@ static bool look_at_rows(const struct search *search, struct claiming *claiming,
                        err);
 }
 
-static bool look_at_tasks(const struct search *search, struct claiming *claiming,
+static bool look_at_tasks(struct search *search, struct claiming *claiming,
                           struct search_result *result, struct error *err)
 {
     if (!claim_tasks(claiming, count_wanted(search, claiming), err))
         return false;
     add_claims(result, claiming);
     result->has_more |= result->rows > 0;
-    g_autoptr(PGresult) prospects =
-        db_query(claiming->db, err, "SELECT * FROM walpost.inbox_task_prospects($1, $2, $3, $4)",
-                 claiming->inbox->name, claiming->inbox->relay_slot, claiming->routes->names->str,
-                 number_text(clock_ms() - claiming->now_ms + 1).text);
+    int64_t asked_ms = clock_ms();
+    g_autoptr(PGresult) prospects = db_query(
+        claiming->db, err, "SELECT * FROM walpost.inbox_task_prospects($1, $2, $3, $4, $5)",
+        claiming->inbox->name, claiming->inbox->relay_slot, claiming->routes->names->str,
+        number_text(asked_ms - claiming->now_ms + 1).text,
+        number_text(search_outcomes_from(search, asked_ms)).text);
     if (!prospects)
         return false;
-    claiming->has_outcomes = db_bool(prospects, 0, 0);
+    claiming->first_outcome = db_number(prospects, 0, 0);
+    search_found_outcome(search, claiming->first_outcome, asked_ms, clock_ms());
     result->next_retry_ms = optional_ms(prospects, 1);
     result->any_claim = db_number(prospects, 0, 2) > 0;
     return true;
@@ -128,7 +131,8 @@ bool look_for_work(struct search *search, struct claiming *claiming, struct erro
     if (search->look_ms <= claiming->now_ms) {
         struct search_result result = {.depth = 1};
         claiming->takes_retries = !search->skips_retries;
-        if (!(uses_tasks ? look_at_tasks : look_at_rows)(search, claiming, &result, err))
+        if (uses_tasks ? !look_at_tasks(search, claiming, &result, err)
+                       : !look_at_rows(search, claiming, &result, err))
             return false;
         if (!search_looked(search, &result, clock_ms()))
             return true;

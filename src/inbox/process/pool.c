@@ -52,7 +52,7 @@ static bool run_batch(struct worker *worker, struct db *db, struct job *job, str
 {
     struct pool *pool = worker->pool;
     if (job->kind == JOB_OUTCOMES) {
-        bool ok = db_begin(db, err) && settle_outcomes(db, pool->tables, pool->routes, err);
+        bool ok = db_begin(db, err) && settle_outcomes(db, pool->tables, pool->routes, job, err);
         hand_back(pool, job);
         return ok;
     }

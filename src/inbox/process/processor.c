@@ -110,6 +110,13 @@ static bool heed_receiver(struct dispatcher *self, struct db *db, const struct j
     return registry_hold(db, self->tables.inbox, name, rest_ms, err);
 }
 
+/* Busy workers always have further outcomes, and if those are only counted, there is no hurry. */
+static bool can_wait_for_poll(const struct dispatcher *self, const struct job *job)
+{
+    return job->took_all && !self->tables.outbox && !self->routes->any_sql &&
+           !self->routes->any_remote;
+}
+
 static bool collect(struct dispatcher *self, struct db *db, struct error *err)
 {
     bool ok = true;
@@ -122,8 +129,9 @@ static bool collect(struct dispatcher *self, struct db *db, struct error *err)
         self->worked_ms = clock_ms();
         change_room(&self->room, job, 1);
         plan_job_over(job);
-        search_lanes_freed(&self->search,
-                           job->items->len > 0 ? job_item(job, 0)->sequence : INT64_MAX);
+        if (!can_wait_for_poll(self, job))
+            search_lanes_freed(&self->search,
+                               job->items->len > 0 ? job_item(job, 0)->sequence : INT64_MAX);
         if (job->kind == JOB_REMOTE)
             ok = heed_receiver(self, db, job, err);
         g_hash_table_remove(self->jobs, job);
@@ -236,8 +244,11 @@ static bool dispatch(struct dispatcher *self, struct db *db, struct error *err)
     bool ok = look_for_work(&self->search, &claiming, err);
     for (guint i = 0; i < jobs->len; i++)
         submit(self, jobs->pdata[i]);
-    if (claiming.has_outcomes && !self->takes_outcomes)
-        submit(self, job_new(JOB_OUTCOMES));
+    if (claiming.first_outcome && !self->takes_outcomes) {
+        struct job *job = job_new(JOB_OUTCOMES);
+        job->first_outcome = claiming.first_outcome;
+        submit(self, job);
+    }
     self->is_outdated |= claiming.is_outdated;
     find_next_opening(self, now_ms);
     return ok;

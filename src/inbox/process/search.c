@@ -12,6 +12,7 @@ enum {
     LONGEST_FULL_SCAN_PAUSE_MS = 60000,
     /* After a stretch of the walk that found nothing, wait 4 times its duration. */
     WALK_PAUSE_FACTOR = 4,
+    QUICK_SCAN_MS = 2,
     LEAST_WANTED = 32,
     MOST_WANTED = 4 * PLAN_MAX_BATCH,
 };
@@ -63,6 +64,21 @@ int search_wanted(const struct search *search, int most)
 int64_t search_look_from(const struct search *search)
 {
     return search->floor && !search->scans_all ? search->floor - FLOOR_SLACK : INT64_MIN;
+}
+
+int64_t search_outcomes_from(const struct search *search, int64_t now_ms)
+{
+    return now_ms < search->outcome_scan_ms ? search->outcome_floor : 0;
+}
+
+void search_found_outcome(struct search *search, int64_t first, int64_t began_ms, int64_t now_ms)
+{
+    int64_t took_ms = now_ms - began_ms;
+    if (began_ms >= search->outcome_scan_ms && took_ms > QUICK_SCAN_MS)
+        search->outcome_scan_ms =
+            now_ms + MIN(FULL_SCAN_PAUSE_FACTOR * took_ms, LONGEST_FULL_SCAN_PAUSE_MS);
+    if (first)
+        search->outcome_floor = first;
 }
 
 static void adapt_wanted(struct search *search, const struct search_result *result)

@@ -23,6 +23,8 @@ struct search {
     bool owes_walk, is_walking;
     int64_t walk_from, walk_ms; /* the lane and the time of the next stretch */
 
+    int64_t outcome_floor, outcome_scan_ms; /* the same two hints for walpost.inbox_outcome */
+
     bool any_claim; /* some process had one at the last look */
     bool is_quiet;  /* nothing was running or ready, and no retry is due within poll_interval */
 };
@@ -45,6 +47,11 @@ bool search_is_idle(const struct search *search);
 int search_wanted(const struct search *search, int most);
 /* The least row number that the next look needs to see. */
 int64_t search_look_from(const struct search *search);
+
+/* The least number that a look for outcomes needs to see, and what one that began then has found.
+ */
+int64_t search_outcomes_from(const struct search *search, int64_t now_ms);
+void search_found_outcome(struct search *search, int64_t first, int64_t began_ms, int64_t now_ms);
 
 /* What a look, or a stretch of the walk, came to. */
 struct search_result {

@@ -7,7 +7,8 @@
 #include "db/sql.h"
 
 enum {
-    RETRY_LOG_GAP_MS = 100
+    RETRY_LOG_GAP_MS = 100,
+    MOST_OUTCOMES = 5000,
 };
 
 bool settle_release(struct db *db, struct job *const *jobs, size_t count, bool *held,
@@ -203,14 +204,16 @@ static void report_attempt(const struct routes *routes, const PGresult *taken, i
 }
 
 bool settle_outcomes(struct db *db, const struct tables *tables, const struct routes *routes,
-                     struct error *err)
+                     struct job *job, struct error *err)
 {
-    g_autofree char *sql = inbox_call(tables->inbox, "inbox_take_outcomes", "$1, $2");
+    g_autofree char *sql = inbox_call(tables->inbox, "inbox_take_outcomes", "$1, $2, $3, $4");
     g_autoptr(PGresult) taken =
-        db_query(db, err, sql, tables->inbox->relay_slot, routes->names->str);
+        db_query(db, err, sql, tables->inbox->relay_slot, routes->names->str,
+                 number_text(job->first_outcome).text, number_text(MOST_OUTCOMES).text);
     if (!taken || !settle_outbox(db, tables, taken, err) || !db_commit(db, err))
         return FAIL_PREFIX(err, "could not follow up the tasks of %s", tables->inbox->name);
     for (int row = 0; row < PQntuples(taken); row++)
         report_attempt(routes, taken, row);
+    job->took_all = PQntuples(taken) < MOST_OUTCOMES;
     return true;
 }

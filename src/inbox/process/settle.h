@@ -31,4 +31,4 @@ void settle_report(const struct routes *routes, const struct job *job);
 /* Works off some of walpost.inbox_outcome: it counts and logs the attempts of the application's
  * workers, and marks the outbox rows of events that had tasks. It ends the caller's transaction. */
 MUST_CHECK bool settle_outcomes(struct db *db, const struct tables *tables,
-                                const struct routes *routes, struct error *err);
+                                const struct routes *routes, struct job *job, struct error *err);

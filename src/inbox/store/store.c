@@ -121,6 +121,7 @@ static bool insert(struct store *store, struct arrival *arrivals, size_t count, 
                                        : i >= PARTITIONS ? TYPE_INT8
                                                          : TYPE_TEXT);
     for (size_t i = 0; i < count; i++) {
+        arrivals[i].is_new = false;
         if (!arrivals[i].refusal)
             add_row(store, &arrivals[i]);
     }
@@ -209,7 +210,7 @@ static bool store_all(struct store *store, const struct inbox *inbox,
     int64_t pending = store->stored;
     for (guint i = 0; i < batch->arrivals->len; i++) {
         const struct arrival *arrival = &g_array_index(batch->arrivals, struct arrival, i);
-        pending -= arrival->is_processed && arrival->is_new && !arrival->refusal;
+        pending -= arrival->is_processed && arrival->is_new;
     }
     return pending == 0 || inbox_notify(store->db, inbox, err);
 }

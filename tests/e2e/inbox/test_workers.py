@@ -288,10 +288,21 @@ def test_claims_pass_over_what_is_done_but_not_over_a_row_that_commits_late(bill
         assert db.value(floor) <= slow.execute("SELECT min(sequence) FROM inbox").fetchone()[0]
     work_off(40)
     assert db.value("SELECT bool_and(is_processed) FROM inbox")
-    assert db.value(floor) > db.value("SELECT sequence FROM inbox WHERE payload = '39'")
+    last = db.value("SELECT sequence FROM inbox WHERE payload = '39'")
+    wait_until(lambda: work_off(80) or db.value(floor) > last)
 
     db.sql("UPDATE inbox SET is_processed = false, attempts = 0 WHERE payload = '3'")
     assert payloads(wait_until(lambda: claim(worker))) == ["3"]
+
+
+def test_workers_of_two_inboxes_take_their_own_events(billing, worker, db):
+    del billing.config["handler billing"]
+    billing.configure({"handler other": {"kind": "worker"}}, inbox={"table": "second"}).run("init")
+    for table, handler in [("inbox", "billing"), ("second", "other")]:
+        db.sql(f"INSERT INTO {table} VALUES (gen_random_uuid(), 'Created', '{table}')")
+        [event] = claim(worker, handler)
+        ack(worker, event)
+        assert db.sql(f"SELECT payload, is_processed FROM {table}") == [(event.payload, True)]
 
 
 def test_a_role_can_work_for_its_named_handlers_and_do_no_more(billing, worker, db):
