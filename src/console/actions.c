@@ -76,8 +76,8 @@ bool actions_run(struct request *request, struct error *err)
 /* A filter can quote an event's error, from a time when those were shown. */
 static const char list_sql[] =
     "SELECT number, to_char(acted_at, 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"'), action,"
-    " CASE WHEN $4 THEN jsonb_set(jsonb_set(filter, '{error}', '\"hidden\"', false),"
-    " '{cause}', '\"hidden\"', false) ELSE filter END, client, result, error"
+    " CASE WHEN $4 THEN jsonb_set(filter, '{error}', '\"hidden\"', false) ELSE filter END,"
+    " client, result, error"
     " FROM walpost.console_action WHERE pipeline = $1 AND number < $2"
     " ORDER BY number DESC LIMIT $3";
 
