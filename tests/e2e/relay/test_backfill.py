@@ -20,6 +20,9 @@ from support.released import released_binary
 from support.slots import wait_for_status_reports
 from support.wait import wait_until
 
+READER = """FROM pg_stat_activity WHERE datname = current_database()
+            AND query LIKE '%u.row_ctid%' AND pid <> pg_backend_pid()"""
+
 
 @pytest.fixture(autouse=True)
 def existing_table(db):
@@ -107,6 +110,23 @@ def test_backfill_resumes_after_a_crash(walpost, db, kafka, topic, relay_all):
     assert pending_count(db) == 0
 
 
+def test_backfill_goes_on_when_its_reader_loses_the_connection(walpost, db, kafka, topic):
+    total = 9000
+    insert_numbered(db, topic, total)
+    walpost.configure(relay={"buffer": "1MB"}).run("init")
+    with db.connect(autocommit=False) as application:
+        # The lock holds up marking, so the buffer fills with chunks still to be read.
+        application.execute("SELECT FROM outbox WHERE payload = '0' FOR UPDATE")
+        relay = walpost.start("relay")
+        kafka.wait_for_count(topic, 1)
+        wait_until(lambda: db.value(f"SELECT pg_terminate_backend(pid) {READER}"), "the reader")
+    relay.wait_for_log("backfill: .*connection")
+    wait_until(lambda: pending_count(db) == 0, "every row to be marked")
+    relay.stop()
+
+    assert list(dict.fromkeys(numbers(kafka.scan(topic)))) == list(range(total))
+
+
 @pytest.mark.parametrize("lister", ["this", "released"])
 def test_rows_that_are_scattered_or_have_moved_keep_their_order(
     lister, walpost, make_walpost, db, kafka, topic, relay_all
@@ -132,13 +152,12 @@ def test_reading_ahead_leaves_no_statement_open_while_kafka_is_down(make_walpost
     offline = make_walpost(db, relay={"buffer": "1MB"})
     offline.run("init")
     relay = offline.start("relay")
-    reader = """SELECT state FROM pg_stat_activity
-                WHERE datname = current_database() AND query LIKE '%u.row_ctid%'
-                AND pid <> pg_backend_pid()"""
     relay.wait_for_log("publishing 300 rows")
     wait_for_status_reports(db, 1)
 
-    wait_until(lambda: db.column(reader) == ["idle"], "the next chunk to be read whole")
+    wait_until(
+        lambda: db.column(f"SELECT state {READER}") == ["idle"], "the next chunk to be read whole"
+    )
     db.sql("SET lock_timeout = '1min'; ALTER TABLE outbox ADD COLUMN note text")
     relay.kill()
 
