@@ -73,7 +73,7 @@ export function filterForm(addressOf, filter, ...fields) {
   );
   const attributes = { class: "fields", role: "search", "aria-label": "Filter" };
   // On a phone the fields would push the list off the screen.
-  const open = isSet || matchMedia("(width >= 46rem)").matches;
+  const open = isSet || matchMedia("(width >= 55rem)").matches;
   return h(
     "details",
     { class: "card filter", open },

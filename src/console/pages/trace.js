@@ -153,6 +153,6 @@ export function traceView({ signal, session, query }) {
     kafka = true;
     refresh();
   });
-  const title = query.id ? "Event" : `Events of ${query.key ? "key " : ""}${subject}`;
+  const title = query.id ? "Event" : `${query.key ? "Events of key" : "Search for"} ${subject}`;
   return [heading(title, query.id, live.status), live.element];
 }
