@@ -109,10 +109,11 @@ class InboxBacklog(Scenario):
         run.start()
         follow(lambda: stage.value("SELECT EXISTS (SELECT FROM inbox)"), 1, run.check)
         with closing(Meter(stage, run.pid)) as meter:
+            early = min(handled(stage), events - 1)
             follow(lambda: handled(stage), events, run.check)
-            figures = meter.stop(events)
+            figures = meter.stop(events - early)
         finish(stage, run, events)
-        return figures
+        return figures | {"events": events}
 
 
 @dataclass
