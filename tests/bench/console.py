@@ -3,7 +3,6 @@
 import json
 import time
 import urllib.request
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -19,12 +18,15 @@ from support.postgres import Postgres
 from support.wait import TIMEOUT_S, wait_until
 
 TOKEN = "the-benchmark-token"
-# One event in a thousand is a dead letter, and the newest thousand wait for their handler.
+# Ids are of version 7, as walpost makes them. One event in a thousand is a dead letter, and the
+# newest thousand wait for their handler.
 ROWS = """
     CREATE VIEW old AS
-    SELECT n, lpad(to_hex(n), 32, '0')::uuid AS id, 'order-' || n % 10000 AS key,
-           now() - ({rows} - n) * interval '10 ms' AS at, n % 1000 = 1 AS is_dead
-    FROM (SELECT generate_series(1, {rows}) AS n) numbers;
+    SELECT n, at, 'order-' || n % 10000 AS key, n % 1000 = 1 AS is_dead,
+           (lpad(to_hex((date_part('epoch', at) * 1000)::bigint), 12, '0') || '70008'
+            || lpad(to_hex(n), 15, '0'))::uuid AS id
+    FROM (SELECT generate_series(1, {rows}) AS n) numbers,
+        LATERAL (SELECT now() - ({rows} - n) * interval '10 ms' AS at) times;
     INSERT INTO outbox (id, aggregateid, type, payload, destination, is_published, created_at)
     SELECT id, key, 'OrderPlaced', '{{}}', '{topic}', true, at FROM old;
     INSERT INTO inbox (idempotent_token, event_id, key, type, payload, topic, received_at,
@@ -52,9 +54,10 @@ class ConsoleReplies(Scenario):
     def round(self, rig: Rig, chosen: list[Request]) -> Iterator[tuple[Request, dict]]:
         with ExitStack() as stack:
             postgres = stack.enter_context(closing(Postgres(POSTGRES))).start()
-            get = self.start_console(stack.enter_context(Stage(rig, postgres=postgres)))
+            stage = stack.enter_context(Stage(rig, postgres=postgres))
+            get = self.start_console(stage)
             name = get("pipelines")["pipelines"][0]["name"]
-            event_id = uuid.UUID(int=rig.scaled(self.rows) // 2)
+            event_id = stage.value("SELECT id FROM outbox LIMIT 1 OFFSET 2")
             for request in chosen:
                 path = request.path.format(pipeline=name, id=event_id)
                 times_ms = []

@@ -217,7 +217,7 @@ SCENARIOS = {
         "The console, with ten million rows in the outbox and in the inbox",
         [
             Request("overview", "pipelines", "pipelines"),
-            Request("trace-by-id", "trace?id={id}", "events"),
+            Request("trace-by-id", "trace?id={id}&kafka=false", "events"),
             Request("event-by-id", "pipelines/{pipeline}/events?id={id}", "events"),
             Request("events", "pipelines/{pipeline}/events", "events"),
             Request("events-of-a-key", "pipelines/{pipeline}/events?key=order-0", "events"),
