@@ -71,12 +71,20 @@ def test_example_handlers_start_and_the_sql_one_works(make_walpost, db):
     config = save(walpost, walpost.config_text() + handlers[0])
     walpost.run("init", config=config)
     db.sql("CREATE SCHEMA shop; CREATE TABLE shop.account AS SELECT 'ann' AS id, 1.0 AS spent")
-    db.sql(*examples("handlers.md", "sql"))
+    for_a_row, for_a_batch = examples("handlers.md", "sql")
+    db.sql(for_a_row)
     add_row(db, '{"total": 4}', key="ann", type="com.example.OrderPlaced")
 
     walpost.run("inbox", "--only", "process", "--until", "idle", config=config)
 
     assert db.value("SELECT spent FROM shop.account") == 5
+
+    db.sql("DROP FUNCTION shop.on_order; CREATE TABLE shop.invoice (id text, total numeric)")
+    db.sql(for_a_batch)
+    add_row(db, '{"total": 2}', key="ann", type="com.example.OrderPlaced")
+    walpost.run("inbox", "--only", "process", "--until", "idle", config=config)
+
+    assert db.sql("SELECT * FROM shop.invoice") == [("ann", 2)]
     for example in handlers[1:]:
         config = save(walpost, walpost.config_text() + example)
         walpost.run("inbox", "--only", "process", "--until", "idle", config=config)
