@@ -111,7 +111,7 @@ def test_failover_without_the_slot_repeats_nothing(
     walpost.configure(postgres={"url": promoted.url})
     insert_event(promoted, topic, "new")
 
-    assert counted_pending(walpost) == 2
+    assert payloads(promoted, "outbox_pending") == ["new", "pending"]
     walpost.run("recover")
     walpost.run("cleanup", "--set", "cleanup.outbox_retention=0s")
 
