@@ -1,6 +1,7 @@
 """`walpost trace`"""
 
 import json
+import re
 import uuid
 from contextlib import closing
 
@@ -279,7 +280,7 @@ def test_each_handler_says_what_it_waits_for(make_walpost, db):
     assert list(waits(story(walpost, texts[1]))) == ["receiver"]
 
 
-def test_row_that_a_worker_has_without_a_task_is_running(make_walpost, db):
+def test_workers_plain_row_is_running_and_like_attempts_are_folded(make_walpost, db):
     walpost = make_walpost(db).configure({"handler billing": {"kind": "worker"}})
     walpost.run("init")
     taken, left = add_row(db), add_row(db)
@@ -288,3 +289,9 @@ def test_row_that_a_worker_has_without_a_task_is_running(make_walpost, db):
 
     assert list(waits(story(walpost, taken))) == ["running"]
     assert list(waits(story(walpost, left))) == ["turn"]
+
+    db.sql(f"""SELECT walpost.inbox_note_attempt('public.inbox', '{left}', 'billing', n, 5,
+               CASE n WHEN 10 THEN 'other' ELSE 'same' END, NULL) FROM generate_series(1, 10) n""")
+    text = walpost.run("trace", left).stdout
+    assert re.findall(r"at attempt (\d+)", text) == ["1", "2", "8", "9", "10"]
+    assert "5 more attempts with that error" in text
