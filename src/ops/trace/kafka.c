@@ -105,10 +105,10 @@ static GPtrArray *choose_topics(const struct tracing *self, GHashTable *searched
         bool is_wanted =
             (self->reads_as_relay ? may_publish : consumes)(config, topic) &&
             (!self->query->topics || globs_match(self->query->topics, slice_of(topic)));
-        int format = self->reads_as_relay ? config->relay.format : config->inbox.format;
+        unsigned format = self->reads_as_relay ? config->relay.format : config->inbox.format;
         if (!is_wanted ||
             !g_hash_table_add(searched,
-                              g_strdup_printf("%s %s %d", cluster_of(config), topic, format)))
+                              g_strdup_printf("%s %s %u", cluster_of(config), topic, format)))
             g_ptr_array_remove_index_fast(topics, i - 1);
     }
     return topics;
