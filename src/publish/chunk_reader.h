@@ -17,10 +17,10 @@ struct chunk {
  * `encoding`, which may be NULL, and the plan's outboxes. */
 struct chunk_reader *chunk_reader_start(struct db *db, const struct table_plan *plan,
                                         const struct encoding *encoding, struct error *err);
-void chunk_reader_free(struct chunk_reader *reader);
+void chunk_reader_free(struct chunk_reader *self);
 
 /* Readable when chunk_reader_take() would not return PULL_EMPTY. */
-int chunk_reader_fd(const struct chunk_reader *reader);
+int chunk_reader_fd(const struct chunk_reader *self);
 
 /* With PULL_MORE it fills `chunk`, whose rows the caller frees. It never waits. */
-enum pull chunk_reader_take(struct chunk_reader *reader, struct chunk *chunk, struct error *err);
+enum pull chunk_reader_take(struct chunk_reader *self, struct chunk *chunk, struct error *err);
