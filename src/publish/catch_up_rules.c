@@ -62,7 +62,7 @@ struct catch_up_step catch_up_next_step(struct catch_up_facts facts)
     /* Stretches start small, so that events flow soon, and keep ahead of what is read again. */
     uint64_t bytes = FIRST_STRETCH_BYTES + facts.reread_bytes;
     /* A short last stretch would not be worth its reading again. */
-    if (facts.left_bytes < bytes + bytes / 4)
+    if (facts.left_bytes < 2 * bytes)
         bytes = facts.left_bytes;
     return (struct catch_up_step){NULL, MIN(bytes, longest_stretch_bytes(facts)),
                                   most_messages(facts)};
