@@ -152,7 +152,9 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     ELSIF NEW.owed IS NULL THEN
-        CALL walpost.append_take_snapshot(a.outbox, current_setting('transaction_isolation') <> 'read committed');
+        -- Where nothing was listed, as after an adoption, the slot may still hold those rows.
+        CALL walpost.append_take_snapshot(a.outbox, OLD.owed IS DISTINCT FROM 'none'
+                                          AND current_setting('transaction_isolation') <> 'read committed');
         RETURN NULL;
     END IF;
     other := (SELECT min(slot) FROM walpost.relay
@@ -170,6 +172,8 @@ BEGIN
     RETURN NULL;
 END
 $$;
+
+REVOKE ALL ON FUNCTION walpost.append_follow_relay FROM PUBLIC;
 
 DROP TRIGGER IF EXISTS append ON walpost.relay;
 CREATE TRIGGER append AFTER INSERT OR UPDATE OF owed ON walpost.relay

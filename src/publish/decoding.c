@@ -197,7 +197,7 @@ static void take_message(struct decoding *decoding, struct publisher *publisher,
     struct origin origin =
         is_alone ? (struct origin){change.lsn - 1, window_head(window).time_us} : decoding->origin;
     const struct outbox *outbox =
-        message_reader_find(decoding->messages, change.message->prefix, origin.commit_lsn);
+        message_reader_find(decoding->messages, change.message->prefix, change.lsn);
     if (!outbox)
         return;
     if (is_alone)

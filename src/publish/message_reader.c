@@ -50,10 +50,10 @@ void message_reader_free(struct message_reader *self)
 }
 
 const struct outbox *message_reader_find(const struct message_reader *self, struct slice prefix,
-                                         lsn_t commit_lsn)
+                                         lsn_t lsn)
 {
     if (slice_is(prefix, self->prefix))
-        return commit_lsn >= self->first_lsn ? self->outboxes->messages[MESSAGES_OF_EMIT] : NULL;
+        return lsn > self->first_lsn ? self->outboxes->messages[MESSAGES_OF_EMIT] : NULL;
     if (!self->other_prefix)
         return NULL;
     g_autofree char *text = g_utf8_make_valid(prefix.data, (gssize)prefix.size);

@@ -13,9 +13,10 @@ struct message_reader *message_reader_new(struct db *db, const struct outboxes *
                                           struct decoder_plan *plan, struct error *err);
 void message_reader_free(struct message_reader *self);
 
-/* The outbox of a message with that prefix that commits there, or NULL where it is another's. */
+/* The outbox of a message with that prefix whose record ends at `lsn`, or NULL where it is
+ * another's. */
 const struct outbox *message_reader_find(const struct message_reader *self, struct slice prefix,
-                                         lsn_t commit_lsn);
+                                         lsn_t lsn);
 
 /* A message that is no event is refused, with its content as the payload and no id. */
 void message_reader_offer(struct message_reader *self, struct publisher *publisher,

@@ -196,6 +196,31 @@ static void report_lost_messages(bool may_replay, lsn_t from, lsn_t to)
               lsn_text(from).text, lsn_text(to).text, remedy);
 }
 
+/* A gap that concerns only the table leaves the slot with the only copy of its messages. */
+static bool check_messages_survive(struct session *session, struct error *err)
+{
+    const struct state *state = &session->state;
+    lsn_t from = state->position.done_lsn;
+    if (!state->slot.exists || state->slot.invalidated || state->slot.confirmed_lsn > from)
+        return true;
+    struct slot replay_slot;
+    lsn_t now = 0;
+    if (!state_now(session->db, &now, err) ||
+        !state_read_slot(session->db, session->names.replay_slot, &replay_slot, err))
+        return false;
+    if (session->config->replay.window_ms > 0 &&
+        replay_slot_reaches(session->config, &replay_slot, from, now + 1))
+        return true;
+    error_set(
+        err, ERROR_OPERATOR,
+        "only slot \"%s\" holds the messages committed after %s, so a new one would lose them",
+        state->name, lsn_text(from).text);
+    return FAIL_HINT(err,
+                     "stop the writers, run `walpost replay --from %s --table 'walpost.*'` and "
+                     "`SELECT pg_drop_replication_slot('%s')`, and then recover",
+                     lsn_text(from).text, state->name);
+}
+
 bool provision_recover(struct session *session, enum backfill rows, struct error *err)
 {
     struct state old = session->state;
@@ -210,8 +235,10 @@ bool provision_recover(struct session *session, enum backfill rows, struct error
     if (!outboxes->is_many &&
         !admission_run(session->db, outboxes, (struct admission){0, old.plugin, publication}, err))
         return false;
-    /* Should this process die on the way, nothing else would say where the gap began. */
     bool has_messages = outbox_config_has_messages(&session->config->outbox);
+    if (has_messages && !check_messages_survive(session, err))
+        return false;
+    /* Should this process die on the way, nothing else would say where the gap began. */
     if (has_messages)
         log_warning("a new slot will not have the messages committed after %s",
                     lsn_text(old.position.done_lsn).text);

@@ -1,6 +1,7 @@
 """Turning messages on and off, who may write them, and the commands without a table."""
 
 import json
+import uuid
 
 import psycopg
 import pytest
@@ -78,6 +79,37 @@ def test_recover_says_which_messages_a_gap_has_cost(walpost, db, kafka, topic):
     for slot in db.slots():
         db.sql("SELECT pg_drop_replication_slot(%s)", [slot])
     assert "they are lost" in walpost.run("recover").log
+
+
+def test_recover_keeps_a_slot_that_has_the_only_copy_of_messages(walpost, db, kafka, topic):
+    walpost.configure(outbox={"messages": True}, relay={"plugin": "pgoutput"})
+    walpost.configure(replay={"window": "0s"}).run("init")
+    emit(db, topic, "0")
+    alter = f"ALTER PUBLICATION {db.value('SELECT pubname FROM pg_publication')}"
+    db.sql(f"{alter} DROP TABLE outbox; {alter} ADD TABLE outbox")
+
+    refused = walpost.run("recover", expect=3)
+
+    for remedy in refused.wait_for_log(r"run `(walpost replay .*?)` and `(.*?)`").groups():
+        Doctor(walpost, db).type(remedy)
+    walpost.run("recover")
+    assert numbers(kafka.read(topic)) == [0]
+
+
+def test_a_message_written_before_init_is_ignored_though_it_commits_later(
+    walpost, db, kafka, topic, plugin
+):
+    walpost.run("init")
+    content = f"'{topic}','T',NULL,NULL,NULL,-1,{uuid.uuid4()}"
+    with db.connect(autocommit=False) as early:
+        sql = "SELECT pg_logical_emit_message(true, %s::text, %s::text)"
+        early.execute(sql, [f"walpost.{db.slot}", content])
+        walpost.configure(outbox={"messages": True}).run("init")
+    emit(db, topic, "0")
+
+    walpost.run("relay", "--until", "now")
+
+    assert numbers(kafka.read(topic)) == [0]
 
 
 def test_a_message_goes_to_one_pipeline(walpost, make_walpost, db, kafka, topic):

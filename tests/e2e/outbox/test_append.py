@@ -206,3 +206,26 @@ def test_older_walpost_is_fenced(walpost, db, make_walpost, kafka, topic):
 
     assert "too old" in older.run("relay", "--until", "now", expect=3).log
     assert kafka.count(topic) == 0
+
+
+def test_rows_that_an_adopted_slot_still_holds_are_pending(walpost, db, topic):
+    walpost.configure(outbox=APPEND | {"allow_types": "Created"})
+    db.psql(walpost.run("init", "--print", "schema").stdout)
+    db.sql("CREATE PUBLICATION p FOR TABLE outbox WITH (publish_via_partition_root)")
+    db.sql("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", [db.slot])
+    for payload, type in ("1", "Created"), ("2", "Refused"), ("3", "Created"):
+        insert_aged(db, topic, payload, type=type)
+    walpost.configure(relay={"publication": "p", "on_bad_event": "stop"}).run("init", "--adopt")
+
+    walpost.run("relay", "--until", "now", expect=3)
+
+    assert sorted(payloads(db, "outbox_pending")) == ["2", "3"]
+
+
+def test_no_function_that_runs_as_its_owner_can_be_made_another_tables_trigger(walpost, db):
+    walpost.configure(outbox=APPEND).run("init")
+
+    assert not db.column(
+        """SELECT proname FROM pg_proc WHERE prosecdef AND prorettype = 'trigger'::regtype
+           AND has_function_privilege('public', oid, 'EXECUTE')"""
+    )
