@@ -182,7 +182,7 @@ static bool run_pass(struct calls *calls, struct error *err)
             ran += call_size(calls, ran, count);
         bool failed = db_text(result, 0, 1) != NULL;
         guint size = failed ? call_size(calls, ran, count) : 0;
-        job->cost_us = MAX((g_get_monotonic_time() - started_us) / (ran + size), 1);
+        job->cost_us = MAX((g_get_monotonic_time() - started_us) / MAX(ran + size, 1), 1);
         job->must_commit |= db_bool(result, 0, 3);
         /* The transaction's snapshot is what failed, so nothing more can run in it. */
         if (failed && strcmp(db_text(result, 0, 1), SERIALIZATION_FAILURE) == 0) {

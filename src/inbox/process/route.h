@@ -32,6 +32,7 @@ struct route {
     bool takes_batch;  /* its function takes an array of rows */
     bool has_rate;
     bool is_paused;
+    int allowance;                       /* what that allows in the claim that is being planned */
     struct metric *outcomes[FATE_COUNT]; /* NULL for fates that are not counted */
     struct metric *durations;
     int64_t saved_done, saved_failed; /* how much of those counts the database has */
@@ -40,7 +41,6 @@ struct route {
     int running, retrying; /* remote calls under way, and how many of them are retries */
     struct throttle throttle;
     int64_t rate_due_ms; /* its rate_limit allows nothing before this */
-    int allowance;       /* what that allows in the claim that is being planned */
     int64_t cost_us;     /* what one event last took in a batch; negative while unknown */
 };
 
