@@ -9,7 +9,7 @@ import { clock, duration } from "./format.js";
 const WIDTH = 600;
 const HEIGHT = 100;
 // A console that has just started has less than an hour to show.
-const SPANS_S = [60, 120, 300, 600, 1800, 3600];
+const LEAST_SPAN_S = 60;
 
 /**
  * The least of 1, 2, 4, 10, 20 and so on that no value exceeds, in units of 1024 for bytes.
@@ -26,7 +26,7 @@ function ceiling(values, unit = 1000) {
 /** @param {number[]} times */
 function timeAxis(times) {
   const end = times[times.length - 1];
-  const span = SPANS_S.find((seconds) => seconds >= end - times[0]) ?? end - times[0];
+  const span = Math.max(end - times[0], LEAST_SPAN_S);
   return { span, xs: times.map((time) => WIDTH - ((end - time) / span) * WIDTH) };
 }
 
