@@ -73,11 +73,12 @@ bool actions_run(struct request *request, struct error *err)
     return ok;
 }
 
-/* A filter can quote an event's error, from a time when those were shown. */
+/* A filter or a failed retry can quote an event's error, from a time when those were shown. */
 static const char list_sql[] =
     "SELECT number, to_char(acted_at, 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"'), action,"
     " CASE WHEN $4 THEN jsonb_set(filter, '{error}', '\"hidden\"', false) ELSE filter END,"
-    " client, result, error"
+    " client, result, CASE WHEN $4 AND action = 'dead retry' AND error <> '' THEN 'hidden'"
+    " ELSE error END"
     " FROM walpost.console_action WHERE pipeline = $1 AND number < $2"
     " ORDER BY number DESC LIMIT $3";
 

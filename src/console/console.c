@@ -1,12 +1,12 @@
 #include "console/console.h"
 
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/stop.h"
 #include "config/settings.h"
 #include "console/overview.h"
 #include "console/replays.h"
 #include "console/sampler.h"
+#include "console/secrets.h"
 #include "console/server.h"
 #include "service/main_loop.h"
 
@@ -32,42 +32,9 @@ static bool check_section_is_common(const struct config *common, const struct co
     return true;
 }
 
-/* Every reply passes through log_redact() as JSON, where a secret may be escaped. */
-static void hide(const char *secret)
+static void on_tick(evutil_socket_t fd G_GNUC_UNUSED, short what G_GNUC_UNUSED, void *entries)
 {
-    g_autoptr(GString) quoted = g_string_new(NULL);
-    json_append_string(quoted, slice_of(secret));
-    log_hide(g_string_truncate(quoted, quoted->len - 1)->str + 1);
-    log_hide(secret);
-}
-
-/* A receiver's reply may quote only the key in a header, or the password in a URL. A word of a
- * header counts as a key if it has a digit, so that "application/json" stays readable. */
-static void hide_parts(const struct setting *setting)
-{
-    g_autofree char *password = NULL;
-    g_uri_split_with_user(setting->value, G_URI_FLAGS_HAS_PASSWORD, NULL, NULL, &password, NULL,
-                          NULL, NULL, NULL, NULL, NULL, NULL);
-    if (password)
-        hide(password);
-    if (!g_str_equal(setting->key, "headers") && !g_str_equal(setting->key, "secret"))
-        return;
-    g_auto(GStrv) words = g_strsplit_set(setting->value, " \t\n,:", 0);
-    for (char **word = words; *word; word++) {
-        if (strpbrk(*word, "0123456789"))
-            hide(*word);
-    }
-}
-
-static void hide_secrets(const struct config *config)
-{
-    for (guint i = 0; i < config->settings->len; i++) {
-        const struct setting *setting = config->settings->pdata[i];
-        if (setting->secret) {
-            hide(setting->value);
-            hide_parts(setting);
-        }
-    }
+    secrets_hide(entries);
 }
 
 static bool add_pipelines(struct console *console, struct error *err)
@@ -76,9 +43,7 @@ static bool add_pipelines(struct console *console, struct error *err)
         const struct folder_entry *entry = console->entries->pdata[i];
         if (entry->config && !check_section_is_common(console->config, entry->config, err))
             return false;
-        if (entry->config) {
-            hide_secrets(entry->config);
-        } else if (console->entries->len == 1) {
+        if (!entry->config && console->entries->len == 1) {
             *err = entry->mistake;
             return false;
         }
@@ -108,6 +73,7 @@ bool console_run(const struct config_source *source, struct error *err)
     g_autoptr(GPtrArray) overviews = g_ptr_array_new_with_free_func(overview_free);
     GUARD(replays_free) struct replays *replays = replays_new();
     struct console console = {common, entries, overviews, replays};
+    secrets_hide(entries);
     if (!add_pipelines(&console, err))
         return false;
 
@@ -117,7 +83,10 @@ bool console_run(const struct config_source *source, struct error *err)
     struct server *server = server_start(main_loop_base(loop), &console, err);
     bool has_served = server != NULL;
     if (server) {
+        struct event *tick = event_new(main_loop_base(loop), -1, EV_PERSIST, on_tick, entries);
+        event_add(tick, &(struct timeval){.tv_sec = 1});
         event_base_dispatch(main_loop_base(loop));
+        event_free(tick);
         server_stop(server);
     }
     main_loop_free(loop);

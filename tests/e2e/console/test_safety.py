@@ -168,6 +168,18 @@ def test_no_reply_has_a_secret_even_where_it_is_quoted(make_walpost):
     assert not [secret for secret in secrets if json.dumps(secret)[1:-1] in shown]
 
 
+def test_a_rotated_secret_is_hidden_too(make_walpost, tmp_path):
+    headers = tmp_path / "headers"
+    headers.write_text("X-Key: header-key-000001")
+    hook = {"kind": "http", "url": f"http://{HOST}:{free_port()}/", "headers_file": headers}
+    console = Console(make_walpost(console={"token": TOKEN}).configure({"handler hook": hook}))
+
+    headers.write_text("X-Key: header-key-000002")
+
+    for key in "header-key-000002", "header-key-000001":
+        wait_until(lambda key=key: "***" in console.get(f"/api/pipelines/{key}", 404)["error"])
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
