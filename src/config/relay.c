@@ -71,7 +71,7 @@ static const struct option relay_options[] = {
      .most = 4LL << 30},
     {"catch_up", OPTION_SIZE, FIELD(catch_up_bytes), "256MB",
      "A relay that is far behind has the server decode up to this much WAL at a time, on two "
-     "temporary slots, into temporary files of about that size. That is several times faster than "
+     "temporary slots, into temporary files of about that size. That is up to twice as fast as "
      "the stream. `0` turns it off.",
      .most = 64LL << 30},
     {0},

@@ -19,9 +19,9 @@ enum {
     LOAD_PERIOD_MS = 100,
     /* Up to this many commits a second, each is read as it comes. */
     CALM_COMMITS = 1500,
-    COMMITS_A_PAUSE_MS = 150,
-    LONGEST_PAUSE_MS = 20,
-    PAUSES_A_CHECKPOINT = 10,
+    COMMITS_A_PAUSE_MS = 600,
+    LONGEST_PAUSE_MS = 5,
+    PAUSES_A_CHECKPOINT = 40,
 };
 
 struct pace pace_for(size_t table_count, size_t buffer_bytes)

@@ -120,6 +120,13 @@ SCENARIOS = {
         warm_s=1.5,
         seconds=5,
     ),
+    "latency-busy": Latency(
+        "INSERT to consumer at 3,000 commits a second",
+        [tuned(FOR_LATENCY), DEFAULTS, RELEASED],
+        commits_per_s=3000,
+        warm_s=1,
+        seconds=3,
+    ),
     "exactly-once": Backlog(
         "Exactly once: backlog, 100-row transactions",
         [tuned_exactly_once(), PGOUTPUT, exactly_once(PGOUTPUT), DEFAULTS, exactly_once(DEFAULTS)],

@@ -67,10 +67,10 @@ static void test_reading_pauses_only_under_many_fresh_commits(void **state G_GNU
 {
     struct pace_load load = {0};
     assert_int_equal(pause_after(&load, 150), 0);
-    assert_int_equal(pause_after(&load, 300), 10);
-    assert_int_equal(pace_pause_ms(&load, load.since_ms + 99), 10);
+    assert_int_equal(pause_after(&load, 300), 2);
+    assert_int_equal(pace_pause_ms(&load, load.since_ms + 99), 2);
     assert_int_equal(pause_after(&load, 0), 0);
-    assert_int_equal(pause_after(&load, 5000), 20);
+    assert_int_equal(pause_after(&load, 5000), 5);
 
     struct pace_turn turn = {{.count = 1}, .is_reading = true, .pause_ms = load.pause_ms};
     assert_int_equal(pace_delay_ms(pace_for(1, 1000), turn), 200);
