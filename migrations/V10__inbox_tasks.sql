@@ -133,13 +133,15 @@ RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
     SELECT coalesce(NOT is_processed AND dead_at IS NULL AND retry_at IS NULL, false)
 $$;
 
--- The events of a batch whose receipts are still the batch's own, from the last to the first.
+-- The events of a batch whose receipts are still the batch's own, from the last to the first. A row
+-- that has a task can be fresh too, if someone has made it pending by hand.
 CREATE OR REPLACE FUNCTION walpost.inbox_batch_rows(public.inbox, tokens uuid[])
 RETURNS TABLE (place integer, token uuid) LANGUAGE sql STABLE AS $walpost$
     -- The slice fetches a long array once, and not for each element.
     SELECT n, list[n] FROM (SELECT list, pg_catalog.generate_series(pg_catalog.cardinality(list), 1, -1)
                             FROM (SELECT tokens[:] OFFSET 0) fetched(list)) places(list, n)
     WHERE (SELECT walpost.inbox_is_fresh(i.is_processed, i.dead_at, i.retry_at)
+               AND NOT EXISTS (SELECT FROM walpost.inbox_task t WHERE t.token = i.idempotent_token AND t.inbox = 'public.inbox' OFFSET 0)
            FROM public.inbox i WHERE i.idempotent_token = list[n])
 $walpost$;
 
@@ -155,6 +157,7 @@ BEGIN
     WITH routed AS (
         UPDATE public.inbox i SET retry_at = walpost.inbox_never() FROM pg_catalog.unnest(places) given(place)
         WHERE i.idempotent_token = tokens[given.place] AND walpost.inbox_is_fresh(i.is_processed, i.dead_at, i.retry_at)
+            AND NOT EXISTS (SELECT FROM walpost.inbox_task t WHERE t.token = i.idempotent_token AND t.inbox = 'public.inbox' OFFSET 0)
         RETURNING batch.id || '/' || given.place AS receipt, i.idempotent_token AS token, i.relay_slot, i.type, i.sequence,
                   walpost.inbox_task_lane('public.inbox', i.relay_slot, NULL, lanes[given.place]) AS lane
     ), made AS (

@@ -594,8 +594,9 @@ BEGIN
         tokens := ARRAY(SELECT all_tokens[n] FROM unnest(places) n);
     END IF;
     WITH changed AS (
-        UPDATE public.inbox SET is_processed = true, processed_at = moment, attempts = 1, skipped_at = NULL
+        UPDATE public.inbox i SET is_processed = true, processed_at = moment, attempts = 1, skipped_at = NULL
         WHERE idempotent_token = ANY (tokens) AND walpost.inbox_is_fresh(is_processed, dead_at, retry_at)
+            AND NOT EXISTS (SELECT FROM walpost.inbox_task t WHERE t.token = i.idempotent_token AND t.inbox = 'public.inbox' OFFSET 0)
         RETURNING is_processed)
     INSERT INTO walpost.inbox_outcome (inbox, token, handler, fate, attempt, duration_us, events)
     SELECT 'public.inbox', coalesce(tokens[1], batch.id::uuid), batch.handler, 'done', 1,

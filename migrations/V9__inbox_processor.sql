@@ -183,8 +183,8 @@ $walpost$;
 
 -- Claims the lanes of keys whose events the consumer is about to store and handle at once. `held` lists
 -- the places, from 0, of those that it may not, and `is_behind` says that most wait only for a processor.
--- It claims nothing, and `held` is NULL, where rows must be stored as pending: for tasks, or for the
--- table's triggers, rules or policies, which expect to see that.
+-- It claims nothing, and `held` is NULL, where rows must be stored as pending: for tasks, for the
+-- table's triggers, rules, policies or generated columns, or because inbox_count_scans() does not work.
 CREATE OR REPLACE FUNCTION walpost.inbox_claim_keys(
     public.inbox, claim uuid, lease_ms bigint, topics text[], keys text[],
     OUT held text, OUT is_behind boolean, OUT paused text)
@@ -201,7 +201,9 @@ BEGIN
     INTO paused FROM walpost.inbox_state s, pg_class c
     WHERE s.inbox = 'public.inbox' AND NOT s.uses_tasks
         AND c.oid = 'public.inbox'::regclass AND c.relkind = 'r' AND NOT c.relhasrules AND NOT c.relrowsecurity
-        AND NOT EXISTS (SELECT FROM pg_trigger t WHERE t.tgrelid = c.oid AND NOT t.tgisinternal);
+        AND NOT EXISTS (SELECT FROM pg_trigger t WHERE t.tgrelid = c.oid AND NOT t.tgisinternal)
+        AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attgenerated <> '')
+        AND current_setting('track_counts')::boolean;
     IF NOT FOUND THEN
         RETURN;
     END IF;
@@ -254,11 +256,21 @@ BEGIN
 END
 $walpost$;
 
+-- Grows by one whenever this session starts to read the table, through an index or not.
+CREATE OR REPLACE FUNCTION walpost.inbox_count_scans(inbox text) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN pg_stat_get_xact_numscans(inbox::regclass)
+        + (SELECT sum(pg_stat_get_xact_numscans(indexrelid)) FROM pg_index WHERE indrelid = inbox::regclass);
+END
+$$;
+
 -- Makes calls in order, until all have run or the budget is spent. Call n is of functions[routes[n]] on
 -- the row of tokens[firsts[n]], or of batch_functions[routes[n]] on the rows from there to lasts[n].
 -- `ran` counts the calls. An error is that of number ran + 1, and has undone all of them: one savepoint
 -- for each would overflow the server's cache of subtransactions. With `are_marked` the caller has stored
--- the rows as processed, which the handlers are not shown.
+-- the rows as processed, which the handlers must not see. So their arguments hide it, and if the table was
+-- read more than once for each row, this raises WP005.
 --
 -- After each call it does what the end of a transaction would: it fires the deferred triggers, and
 -- resets the role and all settings. Temporary tables cannot be reset that way, so it then stops, and
@@ -276,6 +288,7 @@ DECLARE
         'pg_catalog.jsonb_populate_record(i.*, ''{"is_processed": false, "attempts": 0, "processed_at": null}'')'
         ELSE 'coalesce(i.*)' END;
     work text;
+    scans bigint := CASE WHEN are_marked THEN walpost.inbox_count_scans(inbox) END;
     deadline timestamptz;
     total integer := pg_catalog.cardinality(routes);
     own_user name := current_user;
@@ -352,8 +365,14 @@ BEGIN
     FOR n IN 1 .. 4 LOOP
         ignored := set_config(kept_names[n], kept_values[n], n > 2);
     END LOOP;
+    IF are_marked AND walpost.inbox_count_scans(inbox) > scans + coalesce(lasts[ran + 1], firsts[ran + 1]) THEN
+        RAISE SQLSTATE 'WP005';
+    END IF;
     ran := ran + 1;
 EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
+    IF are_marked AND walpost.inbox_count_scans(inbox) > scans + coalesce(lasts[ran + 1], firsts[ran + 1]) THEN
+        RAISE SQLSTATE 'WP005' USING MESSAGE = 'a handler reads or changes the inbox table';
+    END IF;
     error_code := SQLSTATE;
     error_text := SQLERRM;
 END

@@ -15,6 +15,9 @@ enum {
     LONGEST_PAUSE_MS = 300000,
 };
 
+/* What walpost.inbox_run_handlers() raises for a handler that could see the rows' early marks. */
+#define READS_THE_TABLE "WP005"
+
 /* A handler that held the consumer up is left to the processor, for longer each time. */
 struct pause {
     int64_t until_ms, count;
@@ -73,10 +76,12 @@ void direct_free(struct direct *direct)
     g_free(direct);
 }
 
-static void pause_route(struct direct *direct, const struct route *route)
+static void pause_route(struct direct *direct, const struct route *route, bool for_good)
 {
     struct pause *pause = &direct->pauses[route->number - 1];
     int64_t now_ms = clock_ms();
+    if (for_good)
+        pause->until_ms = INT64_MAX;
     if (now_ms < pause->until_ms)
         return;
     pause->count = now_ms - pause->until_ms > LONGEST_PAUSE_MS ? 1 : pause->count + 1;
@@ -87,11 +92,11 @@ static void pause_route(struct direct *direct, const struct route *route)
               duration_text(pause_ms).text);
 }
 
-static void pause_all(const struct attempt *attempt)
+static void pause_all(const struct attempt *attempt, bool for_good)
 {
     for (guint i = 0; i < attempt->arrivals->len; i++) {
         if (attempt->routes[i])
-            pause_route(attempt->direct, attempt->routes[i]);
+            pause_route(attempt->direct, attempt->routes[i], for_good);
     }
 }
 
@@ -216,10 +221,10 @@ static void pause_slow_routes(const struct attempt *attempt)
         const struct item *item = job_item(job, i);
         ran += item->fate != FATE_NONE;
         if (item->fate == FATE_ALONE)
-            pause_route(attempt->direct, item->route);
+            pause_route(attempt->direct, item->route, false);
     }
     if (job->must_commit || job->handlers_us > MAX(PLAN_BATCH_US, ran * SLOW_EVENT_US))
-        pause_all(attempt);
+        pause_all(attempt, false);
 }
 
 static bool store_and_run(const struct attempt *attempt, const struct db *model, store_fn *store,
@@ -248,7 +253,7 @@ static bool run(struct attempt *attempt, struct db *db, store_fn *store, void *c
     if (!claim_keys(attempt, db, &is_claimed, err))
         return false;
     if (!is_claimed) {
-        pause_all(attempt);
+        pause_all(attempt, false);
         return true;
     }
     bool any = choose_events(attempt);
@@ -262,7 +267,7 @@ static bool run(struct attempt *attempt, struct db *db, store_fn *store, void *c
     if (any) {
         log_failure(LOG_DEBUG, &cause);
         g_clear_pointer(&direct->db, db_close);
-        pause_all(attempt);
+        pause_all(attempt, strcmp(cause.sqlstate, READS_THE_TABLE) == 0);
     }
     for (guint i = 0; i < attempt->arrivals->len; i++)
         g_array_index(attempt->arrivals, struct arrival, i).is_processed = false;

@@ -32,7 +32,7 @@ struct route {
     bool takes_batch;  /* its function takes an array of rows */
     bool has_rate;
     bool is_paused;
-    int allowance;                       /* what that allows in the claim that is being planned */
+    int allowance;                       /* what rate_limit allows in the claim being planned */
     struct metric *outcomes[FATE_COUNT]; /* NULL for fates that are not counted */
     struct metric *durations;
     int64_t saved_done, saved_failed; /* how much of those counts the database has */

@@ -27,6 +27,7 @@ struct store {
     GString *columns[COLUMN_COUNT];
     GString *hex, *json;
     int64_t stored;
+    bool any_processed;
 };
 
 static bool is_text(struct slice bytes)
@@ -180,7 +181,8 @@ static bool insert_all(struct store *store, const GArray *batch, struct error *e
     if (!start_again(store, err))
         return false;
     if (!insert(store, arrivals, batch->len, err)) {
-        if (!is_about_a_row(err) || !start_again(store, err) ||
+        /* The table may refuse a row as processed that it would take as pending. */
+        if (store->any_processed || !is_about_a_row(err) || !start_again(store, err) ||
             !insert_by_halves(store, arrivals, batch->len, err))
             return false;
     }
@@ -252,7 +254,12 @@ bool store_begin(struct db *db, const struct inbox *inbox, const struct store_ba
     g_autofree char *sql = insert_statement(inbox, batch->relay_slot, any_processed);
     g_autoptr(GString) hex = g_string_new(NULL);
     g_autoptr(GString) json = g_string_new(NULL);
-    struct store store = {.db = db, .arena = batch->arena, .sql = sql, .hex = hex, .json = json};
+    struct store store = {.db = db,
+                          .arena = batch->arena,
+                          .sql = sql,
+                          .hex = hex,
+                          .json = json,
+                          .any_processed = any_processed};
     for (int i = 0; i < COLUMN_COUNT; i++)
         store.columns[i] = g_string_new(NULL);
     bool ok = store_all(&store, inbox, batch, err);

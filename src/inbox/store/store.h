@@ -22,7 +22,8 @@ struct store_batch {
 };
 
 /* Begins a transaction, stores the batch and wakes the processors; the caller commits. An event
- * that the table cannot hold, or whose id another event has, is left out and given a refusal. */
+ * that the table cannot hold, or whose id another event has, is left out and given a refusal. In a
+ * batch that has processed arrivals, the former fails the call instead. */
 MUST_CHECK bool store_begin(struct db *db, const struct inbox *inbox,
                             const struct store_batch *batch, struct store_counts *counts,
                             struct error *err);

@@ -17,6 +17,8 @@ from support.walpost import Process
 CONCURRENCY = 4
 NEVER_S = 3600
 SECRET = "4111-1111"
+# A claim can wait for an advisory lock too.
+HELD = "wait_event = 'advisory' AND query NOT LIKE '%%walpost.claim%%'"
 SCHEMA = f"""
     CREATE TABLE invoice (order_id bigint, customer text, total numeric, position bigserial);
     CREATE SEQUENCE tries;
@@ -126,7 +128,7 @@ class Billing:
         self.gate.execute("SELECT pg_advisory_lock(1)")
 
     def wait_held(self, count=1):
-        self.wait(lambda: self.sessions("wait_event = 'advisory'") == count, f"{count} handlers")
+        self.wait(lambda: self.sessions(HELD) == count, f"{count} handlers")
 
     def release(self):
         self.gate.execute("SELECT pg_advisory_unlock(1)")
@@ -253,7 +255,7 @@ def test_balances_are_exact_after_kills_and_lost_connections(billing):
     def interrupt(action):
         billing.hold()
         billing.order(*(f"{kind}{n % 7}" for n in range(30) for kind in ("ann", "held")))
-        billing.wait(lambda: billing.sessions("wait_event = 'advisory'"), "a running handler")
+        billing.wait(lambda: billing.sessions(HELD), "a running handler")
         billing.release()
         action()
 

@@ -28,6 +28,7 @@ def test_events_that_fail_a_batch_are_found_and_only_they_are_charged(inbox, db,
     if way == "as stored":
         produce(kafka, topic, numbered(500))
         inbox.run("inbox", "--until", "idle")
+        assert db.value("SELECT bool_or(processed_at = received_at) FROM inbox")
     else:
         add_numbered(db, 500)
         process_all(inbox)

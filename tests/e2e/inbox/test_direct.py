@@ -94,3 +94,23 @@ def test_a_pause_another_handler_and_a_trigger_leave_events_to_the_processor(
     produce(kafka, topic, numbered(1, first=2))
     wait_for_seen(db, 4)
     assert db.column(AT_ONCE) == [0]
+
+
+@pytest.mark.parametrize(
+    ("column", "statement"),
+    [
+        ("", "DELETE FROM inbox WHERE is_processed AND sequence > event.sequence;"),
+        ("", "ASSERT NOT is_processed FROM inbox WHERE idempotent_token = event.idempotent_token;"),
+        (
+            "CHECK (NOT is_processed OR result IS NOT NULL)",
+            "UPDATE inbox SET result = 1 WHERE idempotent_token = event.idempotent_token;",
+        ),
+    ],
+    ids=["deletes", "reads and fails", "constraint"],
+)
+def test_whatever_looks_at_the_table_finds_pending_rows(inbox, db, kafka, topic, column, statement):
+    db.sql(f"ALTER TABLE inbox ADD result int {column}")
+    define_handler(db, statement)
+    produce(kafka, topic, numbered(9, keys=1))
+    drain(inbox)
+    assert (seen(db), db.sql(CHARGED), db.column(AT_ONCE)) == (list("012345678"), [], [])

@@ -265,6 +265,17 @@ def test_a_hot_key_hides_no_other_and_receipts_outlast_the_tasks_that_this_takes
     assert payloads(claim(worker, count=5)) == ["1"]
 
 
+def test_a_dead_row_that_is_revived_by_hand_does_not_get_its_old_receipt_back(worker, db):
+    add_row(db, "revived", "a")
+    [event] = claim(worker)
+    fail(worker, event, permanent=True)
+    db.sql("UPDATE inbox SET dead_at = NULL, retry_at = NULL, attempts = 0")
+    assert refused(ack, worker, event) == refused(fail, worker, event) == "WP002"
+    let_leases_run_out(db)
+    add_row(db, "new", "b")
+    assert payloads(claim(worker, count=5)) == ["revived", "new"]
+
+
 def test_two_workers_share_a_keys_order(billing, worker, db):
     billing.configure({"handler other": {"kind": "worker", "types": "Other"}}).run("init")
     add_numbered(db, 3, key="'a'", type="CASE n WHEN 1 THEN 'Other' ELSE 'Created' END")
