@@ -81,6 +81,7 @@ static inline bool fixture_open(struct fixture *f, const char *options)
     f->config = config_load(NULL, NULL, assignments, &f->err);
     f->outbox =
         (struct outbox){.config = f->config,
+                        .name = "public.outbox",
                         .table = &f->table,
                         .layout = {&f->table, ID, KEY, TYPE, PAYLOAD, TIME, -1, -1, -1, {ID}, 1},
                         .source = "my shop"};
