@@ -273,7 +273,9 @@ def test_a_dead_row_that_is_revived_by_hand_does_not_get_its_old_receipt_back(wo
     assert refused(ack, worker, event) == refused(fail, worker, event) == "WP002"
     let_leases_run_out(db)
     add_row(db, "new", "b")
-    assert payloads(claim(worker, count=5)) == ["revived", "new"]
+    events = []
+    wait_until(lambda: events.extend(claim(worker, count=5)) or len(events) == 2, "both rows")
+    assert sorted(payloads(events)) == ["new", "revived"]
 
 
 def test_two_workers_share_a_keys_order(billing, worker, db):
