@@ -73,5 +73,5 @@ MUST_CHECK bool transaction_advance(struct producer *producer, int *wait_ms, str
 bool transaction_may_send(struct producer *producer, struct topic *topic);
 /* Looks for the reason of a failed delivery, before the client is closed. */
 void transaction_note_failure(struct producer *producer);
-/* Puts the acknowledged messages back among the unplaced, for the next client. */
+/* Readies the client to be closed, and puts the acknowledged messages back among the unplaced. */
 void transaction_abandon(struct producer *producer);

@@ -130,9 +130,23 @@ void transaction_note_failure(struct producer *producer)
     transaction->one_topic_at_a_time = true;
 }
 
+/* librdkafka can crash if it is destroyed amid a transaction's requests: by freeing its last error
+ * twice when a record's answer arrives, or by an assertion while it registers the first partition.
+ * The purge ends the former. Each refused begin takes one turn of its main thread, which registers
+ * between two turns. An abort would do both, but a record that reached the broker after it could
+ * leave the partition with a transaction that never ends. */
+static void end_requests(rd_kafka_t *client)
+{
+    rd_kafka_purge(client, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT);
+    for (int turn = 0; turn < 2; turn++)
+        rd_kafka_error_destroy(rd_kafka_begin_transaction(client));
+}
+
 void transaction_abandon(struct producer *producer)
 {
     struct transaction *transaction = &producer->transaction;
+    if (transaction->state == TRANSACTION_OPEN)
+        end_requests(producer->connection.client);
     for (GList *link; (link = g_queue_pop_head_link(&transaction->acknowledged));)
         g_queue_push_tail_link(&((struct message *)link->data)->partition->topic->unplaced, link);
     transaction->state = TRANSACTION_NEW_CLIENT;
