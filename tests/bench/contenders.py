@@ -41,14 +41,7 @@ FOR_LATENCY = TUNED | {"poll.interval.ms": 1, "producer.override.linger.ms": 0}
 FOR_LARGE_EVENTS = TUNED | {"max.batch.size": 1024, "max.queue.size": 4096}
 # Only a distributed worker delivers exactly once.
 EXACTLY_ONCE = {"exactly.once.support": "required", "transaction.boundary": "poll"}
-EXACTLY_ONCE_WORKER = {
-    "group.id": "connect",
-    "exactly.once.source.support": "enabled",
-    "offset.storage.partitions": 1,
-    "status.storage.partitions": 1,
-    **{f"{store}.storage.topic": f"connect-{store}" for store in ("config", "offset", "status")},
-    **{f"{store}.storage.replication.factor": 1 for store in ("config", "offset", "status")},
-}
+EXACTLY_ONCE_WORKER = {"group.id": "connect", "exactly.once.source.support": "enabled"}
 WAL2JSON_OPTIONS = (
     "'format-version', '2', 'actions', 'insert', 'include-xids', '1', 'include-lsn', '1',"
     " 'include-timestamp', '1', 'include-types', '0', 'include-schemas', '0',"
@@ -199,6 +192,15 @@ class Debezium(Contender):
 class DistributedConnect(Connect):
     main = "org.apache.kafka.connect.cli.ConnectDistributed"
 
+    def storage(self):
+        stores = ("config", "offset", "status")
+        return {
+            "offset.storage.partitions": 1,
+            "status.storage.partitions": 1,
+            **{f"{store}.storage.topic": f"connect-{store}" for store in stores},
+            **{f"{store}.storage.replication.factor": 1 for store in stores},
+        }
+
 
 def warm_worker(rig, jvm_flags, uses_transactions):
     """The one worker of that kind."""
@@ -209,9 +211,14 @@ def warm_worker(rig, jvm_flags, uses_transactions):
             worker = DistributedConnect(folder, rig.kafka, {}, EXACTLY_ONCE_WORKER, jvm_flags)
         else:
             worker = Connect(folder, rig.kafka, {}, jvm_flags=jvm_flags)
-        rig.enter_context(closing(worker)).launch()
+        run = WorkerRun(rig.enter_context(closing(worker)))
+        run.start()
         address = worker.url.removeprefix("http://")
-        wait_until(lambda: http_get(address, "/health")[0] == 200, "Kafka Connect", interval=0.2)
+        wait_until(
+            lambda: run.check() or http_get(address, "/health")[0] == 200,
+            "Kafka Connect",
+            interval=0.2,
+        )
         rig.workers[kind] = worker
     return rig.workers[kind]
 

@@ -54,7 +54,7 @@ class Connect:
             "bootstrap.servers": kafka.address,
             "key.converter": JSON,
             "value.converter": JSON,
-            "offset.storage.file.filename": self.dir / "offsets",
+            **self.storage(),
             "plugin.discovery": "service_load",
             "listeners": self.url,
             **(properties or {}),
@@ -64,6 +64,9 @@ class Connect:
         for name, config in connectors.items():
             strings = {key: _text(value) for key, value in config.items()}
             self.connector_files[name].write_text(json.dumps({"name": name, "config": strings}))
+
+    def storage(self):
+        return {"offset.storage.file.filename": self.dir / "offsets"}
 
     @property
     def pid(self):
