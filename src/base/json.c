@@ -39,19 +39,25 @@ bool json_read(struct slice text, struct slice *value, struct error *err)
 }
 
 /* The text has been checked, so a string or a container ends before the text does. */
-static const char *skip_string(const char *at)
+static const char *skip_string(const char *at, const char *end)
 {
-    for (at++; *at != '"'; at++)
-        at += *at == '\\';
-    return at + 1;
+    for (;;) {
+        at = memchr(at + 1, '"', (size_t)(end - at - 1));
+        const char *before = at - 1;
+        while (*before == '\\')
+            before--;
+        /* An odd number of backslashes escapes the quote. */
+        if ((at - before) % 2 == 1)
+            return at + 1;
+    }
 }
 
-static const char *skip_container(const char *at)
+static const char *skip_container(const char *at, const char *end)
 {
     int depth = 0;
     do {
         depth += (*at == '{' || *at == '[') - (*at == '}' || *at == ']');
-        at = *at == '"' ? skip_string(at) : at + 1;
+        at = *at == '"' ? skip_string(at, end) : at + 1;
     } while (depth > 0);
     return at;
 }
@@ -66,9 +72,9 @@ static struct slice take_value(struct json_items *items)
     if (at == items->end)
         return (struct slice){0};
     if (*at == '"') {
-        at = skip_string(at);
+        at = skip_string(at, items->end);
     } else if (*at == '{' || *at == '[') {
-        at = skip_container(at);
+        at = skip_container(at, items->end);
     } else {
         while (at < items->end && !is_blank(*at) && *at != ',')
             at++;

@@ -4,6 +4,7 @@
 struct scan {
     const char *at, *end;
     bool too_deep;
+    bool beyond_ascii;
 };
 
 static bool take(struct scan *scan, char expected)
@@ -70,18 +71,30 @@ static bool take_escape(struct scan *scan)
     return true;
 }
 
+static void skip_plain_ascii(struct scan *scan)
+{
+    const char *at = scan->at;
+    while (at < scan->end && (signed char)*at >= ' ' && *at != '"' && *at != '\\')
+        at++;
+    scan->at = at;
+}
+
 static bool take_string(struct scan *scan)
 {
     if (!take_token(scan, '"'))
         return false;
-    while (scan->at < scan->end && (unsigned char)*scan->at >= ' ') {
+    for (;;) {
+        skip_plain_ascii(scan);
+        if (scan->at == scan->end || (unsigned char)*scan->at < ' ')
+            return false;
         char c = *scan->at++;
         if (c == '"')
             return true;
-        if (c == '\\' && !take_escape(scan))
+        if (c != '\\')
+            scan->beyond_ascii = true;
+        else if (!take_escape(scan))
             return false;
     }
-    return false;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by JSON_MAX_DEPTH */
@@ -118,13 +131,14 @@ bool json_check(struct slice text, struct error *err)
 {
     if (!text.data)
         return FAIL(err, ERROR_BAD_EVENT, "not valid JSON: it is NULL");
-    struct scan scan = {text.data, text.data + text.size, false};
+    struct scan scan = {text.data, text.data + text.size};
     bool whole = take_value(&scan, 0);
     if (scan.too_deep)
         return FAIL(err, ERROR_BAD_EVENT, "JSON nested deeper than %d levels", JSON_MAX_DEPTH);
     if (whole)
         skip_space(&scan);
-    if (!whole || scan.at != scan.end || !g_utf8_validate_len(text.data, text.size, &scan.at))
+    if (!whole || scan.at != scan.end ||
+        (scan.beyond_ascii && !g_utf8_validate_len(text.data, text.size, &scan.at)))
         return FAIL(err, ERROR_BAD_EVENT, "not valid JSON at byte %td", scan.at - text.data);
     return true;
 }
