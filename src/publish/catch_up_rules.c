@@ -10,8 +10,8 @@ enum {
     MESSAGE_OVERHEAD_BYTES = 32, /* in the server's temporary file */
     /* From this size on, the temporary file costs more than a message's system call. */
     LARGE_MESSAGE_BYTES = 4 << 10,
-    /* Reading WAL again costs about a quarter of what catching up saves on as much new WAL. */
-    MOST_REREAD_STRETCHES = 4,
+    /* Small transactions put a message, such as BEGIN or COMMIT, into every this much WAL. */
+    DENSE_WAL_BYTES = 400,
     MOST_SPILLED_BYTES = 32 << 20,
 };
 
@@ -37,6 +37,14 @@ static int32_t most_messages(struct catch_up_facts facts)
     return (int32_t)CLAMP(facts.budget_bytes / each, 1, G_MAXINT32);
 }
 
+/* Reading WAL again costs about half of what catching up saves on as much new WAL. Where messages
+ * are dense it saves more. */
+static uint64_t most_reread_bytes(struct catch_up_facts facts)
+{
+    bool is_dense = facts.sample.wal_bytes < facts.sample.messages * DENSE_WAL_BYTES;
+    return (is_dense ? 4 : 2) * longest_stretch_bytes(facts);
+}
+
 static const char *find_objection(struct catch_up_facts facts)
 {
     struct catch_up_sample sample = facts.sample;
@@ -49,7 +57,7 @@ static const char *find_objection(struct catch_up_facts facts)
     /* The stream that follows has to read all that WAL again too. */
     if (facts.is_pinned && facts.reread_bytes + facts.left_bytes > facts.budget_bytes)
         return "a transaction that is still open holds the slot back";
-    if (facts.reread_bytes > MOST_REREAD_STRETCHES * longest_stretch_bytes(facts))
+    if (facts.reread_bytes > most_reread_bytes(facts))
         return "each stretch would read too much WAL again, as behind a long transaction";
     return NULL;
 }
@@ -61,8 +69,9 @@ struct catch_up_step catch_up_next_step(struct catch_up_facts facts)
         return (struct catch_up_step){objection};
     /* Stretches start small, so that events flow soon, and keep ahead of what is read again. */
     uint64_t bytes = FIRST_STRETCH_BYTES + facts.reread_bytes;
-    /* A short last stretch would not be worth its reading again. */
-    if (facts.left_bytes < 2 * bytes)
+    /* A short last stretch would not be worth its reading again. A long one leaves the server idle
+     * while it is sent. */
+    if (facts.left_bytes < bytes + bytes / 2)
         bytes = facts.left_bytes;
     return (struct catch_up_step){NULL, MIN(bytes, longest_stretch_bytes(facts)),
                                   most_messages(facts)};

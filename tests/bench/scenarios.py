@@ -93,7 +93,11 @@ SCENARIOS = {
         100,
     ),
     "backlog-x10": Backlog(
-        "Long backlog, 100-row transactions", WALPOST, 10 * EVENTS, 100, most_turns=1
+        "Long backlog, 100-row transactions",
+        [PGOUTPUT, STREAM, DEFAULTS],
+        10 * EVENTS,
+        100,
+        most_turns=1,
     ),
     "lifetime": Lifetime(
         "An event's whole life in the database",

@@ -23,8 +23,9 @@ static void test_stretches_grow_with_what_is_read_again(void **state G_GNUC_UNUS
 {
     assert_int_equal(catch_up_next_step(facts_with(MB(4000), 0)).stretch_bytes, MB(8));
     assert_int_equal(catch_up_next_step(facts_with(MB(4000), MB(56))).stretch_bytes, MB(64));
-    assert_int_equal(catch_up_next_step(facts_with(MB(4000), MB(600))).stretch_bytes, MB(256));
+    assert_int_equal(catch_up_next_step(facts_with(MB(4000), MB(500))).stretch_bytes, MB(256));
     assert_int_equal(catch_up_next_step(facts_with(MB(70), MB(56))).stretch_bytes, MB(70));
+    assert_int_equal(catch_up_next_step(facts_with(MB(120), MB(56))).stretch_bytes, MB(64));
     assert_int_equal(catch_up_next_step(facts_with(1, MB(56))).stretch_bytes, 1);
 }
 
@@ -41,9 +42,19 @@ static void test_wal_read_again_is_bounded_whatever_the_backlog(void **state G_G
             reread += done;
             done += step.stretch_bytes;
         }
-        assert_in_range(done, MIN(backlog, MB(1024)), MB(1280));
-        assert_in_range(reread, 0, 3 * done);
+        assert_in_range(done, MIN(backlog, MB(512)), MB(768));
+        assert_in_range(reread, 0, 2 * done);
     }
+}
+
+static void test_small_transactions_are_worth_more_reading_again(void **state G_GNUC_UNUSED)
+{
+    struct catch_up_facts facts = facts_with(MB(4000), MB(600));
+    assert_non_null(catch_up_next_step(facts).objection);
+    facts.sample = (struct catch_up_sample){MB(1), 5000, 720000};
+    assert_null(catch_up_next_step(facts).objection);
+    facts.reread_bytes = MB(1025);
+    assert_non_null(catch_up_next_step(facts).objection);
 }
 
 static void test_open_transaction_allows_only_a_short_backlog(void **state G_GNUC_UNUSED)
@@ -90,6 +101,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_stretches_grow_with_what_is_read_again),
         cmocka_unit_test(test_wal_read_again_is_bounded_whatever_the_backlog),
+        cmocka_unit_test(test_small_transactions_are_worth_more_reading_again),
         cmocka_unit_test(test_open_transaction_allows_only_a_short_backlog),
         cmocka_unit_test(test_large_events_are_streamed_unless_they_are_rare),
         cmocka_unit_test(test_huge_transaction_is_streamed),
