@@ -77,13 +77,14 @@ def write_page(results, folder):
     opening = [summary]
     if draw_chart(results, folder / "benchmarks.svg"):
         opening.append("![The table above as bars, with the range of the turns](benchmarks.svg)")
+    if not results.saved:
+        return summary
     figures = [provenance(results)]
     for name, scenario in SCENARIOS.items():
         if name in results.saved:
             figures += [f"### {scenario.title} (`{name}`)", scenario_table(results, name, scenario)]
-    if results.saved:
-        page = fill(fill(PAGE.read_text(), "summary", opening), "figures", figures)
-        (folder / PAGE.name).write_text(page)
+    page = fill(fill(PAGE.read_text(), "summary", opening), "figures", figures)
+    (folder / PAGE.name).write_text(page)
     return summary
 
 
@@ -93,12 +94,18 @@ def fill(page, mark, paragraphs):
 
 
 def provenance(results):
-    builds = ", ".join(f"`{build}`" for build in results.distinct("build"))
+    builds = quoted(results.distinct("build"))
     lines = [f"Measured on {', '.join(results.distinct('date'))} at commit {builds}, on:", ""]
-    lines += [f"- {machine}" for machine in results.distinct("machine")]
+    usual, *others = results.scenarios_by_machine()
+    lines.append(f"- {usual[0]}")
+    lines += [f"- for {quoted(scenarios)}: {machine}" for machine, scenarios in others]
     if trials := [trial for trial in results.distinct("trial") if trial]:
         lines += ["", f"**These are trial figures: `{'`, `'.join(trials)}`.**"]
     return "\n".join(lines)
+
+
+def quoted(names):
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def scenario_table(results, name, scenario):

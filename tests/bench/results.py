@@ -50,6 +50,14 @@ class Results:
     def distinct(self, key):
         return sorted({entry[key] for each in self.saved.values() for entry in each.values()})
 
+    def scenarios_by_machine(self):
+        """[(machine, scenarios)], beginning with the machine that ran the most."""
+        found = {machine: [] for machine in self.distinct("machine")}
+        for scenario, contenders in self.saved.items():
+            for machine in {entry["machine"] for entry in contenders.values()}:
+                found[machine].append(scenario)
+        return sorted(found.items(), key=lambda pair: -len(pair[1]))
+
 
 def describe(rig):
     """What the figures of this run were measured with."""
