@@ -29,19 +29,14 @@ char *bulk_read_sample_query(const char *slot, lsn_t to, int32_t most_messages,
     return g_string_free(sql, FALSE);
 }
 
-bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, const char *original,
-                       lsn_t to, int32_t most_messages, char *const *options)
+bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, lsn_t from, lsn_t to,
+                       int32_t most_messages, char *const *options)
 {
     g_autoptr(GString) sql = g_string_new(NULL);
-    /* Copying a slot reads no WAL, where advancing this one would read it all. */
-    if (strcmp(slot, original) != 0) {
+    if (from) {
         g_autofree char *name = quote_with("'", slot);
-        g_autofree char *original_name = quote_with("'", original);
-        g_string_printf(sql,
-                        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
-                        " WHERE slot_name = %1$s;"
-                        "SELECT pg_copy_logical_replication_slot(%2$s, %1$s, true);",
-                        name, original_name);
+        g_string_printf(sql, "SELECT pg_replication_slot_advance(%s, '%s');", name,
+                        lsn_text(from).text);
     }
     g_string_append(sql, "COPY (SELECT data FROM pg_logical_slot_get_binary_changes");
     append_arguments(sql, slot, to, most_messages, options);

@@ -18,14 +18,13 @@ struct bulk_read {
     PGresult *failure;        /* after STREAM_ENDED; NULL where PQerrorMessage() says why */
 };
 
-/* Asks for the transactions from where the slot `original` stands, up to the last whose commit
- * starts before `to`, which must be flushed. The server stops early at the first commit after
- * `most_messages`. It decodes them on `slot`, a temporary slot of this connection, which is first
- * made anew as a copy unless it is `original` itself. So `original` must not move until the answer
- * begins. From then on, `slot` stands where the answer ends. False means that the connection is
- * lost. */
-bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, const char *original,
-                       lsn_t to, int32_t most_messages, char *const *options);
+/* Asks for the transactions whose commits start at or after `from` and before `to`, which must be
+ * flushed. A `from` of 0 is where `slot` stands, and saves reading the WAL up to it a second time.
+ * The server stops early at the first commit after `most_messages`. `slot` is a temporary slot of
+ * this connection. Once the answer begins, it stands where the answer ends. False means that the
+ * connection is lost. */
+bool bulk_read_request(struct bulk_read *bulk_read, const char *slot, lsn_t from, lsn_t to,
+                       int32_t most_messages, char *const *options);
 
 /* A new query that moves no slot, for what such an answer would hold: how many messages, their
  * bytes, and the LSN of the last. */

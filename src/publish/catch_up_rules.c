@@ -37,12 +37,16 @@ static int32_t most_messages(struct catch_up_facts facts)
     return (int32_t)CLAMP(facts.budget_bytes / each, 1, G_MAXINT32);
 }
 
+static bool is_dense(struct catch_up_sample sample)
+{
+    return sample.wal_bytes < sample.messages * DENSE_WAL_BYTES;
+}
+
 /* Reading WAL again costs about half of what catching up saves on as much new WAL. Where messages
  * are dense it saves more. */
 static uint64_t most_reread_bytes(struct catch_up_facts facts)
 {
-    bool is_dense = facts.sample.wal_bytes < facts.sample.messages * DENSE_WAL_BYTES;
-    return (is_dense ? 4 : 2) * longest_stretch_bytes(facts);
+    return (is_dense(facts.sample) ? 4 : 2) * longest_stretch_bytes(facts);
 }
 
 static const char *find_objection(struct catch_up_facts facts)
@@ -69,10 +73,21 @@ struct catch_up_step catch_up_next_step(struct catch_up_facts facts)
         return (struct catch_up_step){objection};
     /* Stretches start small, so that events flow soon, and keep ahead of what is read again. */
     uint64_t bytes = FIRST_STRETCH_BYTES + facts.reread_bytes;
-    /* A short last stretch would not be worth its reading again. A long one leaves the server idle
-     * while it is sent. */
-    if (facts.left_bytes < bytes + bytes / 2)
+    /* A short last stretch would not be worth its reading again. */
+    if (facts.left_bytes < 2 * bytes)
         bytes = facts.left_bytes;
     return (struct catch_up_step){NULL, MIN(bytes, longest_stretch_bytes(facts)),
                                   most_messages(facts)};
+}
+
+bool catch_up_should_overlap(struct catch_up_facts facts)
+{
+    if (facts.changes_rows || facts.sample.messages < CATCH_UP_SAMPLE_MESSAGES)
+        return false;
+    /* It reads that WAL again twice. And the stretch before it, which is no longer than that, must
+     * be unlikely to reach its limit on messages. */
+    if (facts.reread_bytes > longest_stretch_bytes(facts) / 4 * 3 || find_objection(facts))
+        return false;
+    /* Only then is one server process slower than the relay. */
+    return is_dense(facts.sample) || file_bytes(facts.sample) > facts.sample.wal_bytes;
 }

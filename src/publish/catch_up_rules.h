@@ -23,6 +23,7 @@ struct catch_up_facts {
     uint64_t reread_bytes;  /* from the slot's restart_lsn to its position */
     uint64_t spilled_bytes; /* of transactions too large for the server's memory, last time */
     bool is_pinned;         /* an open transaction keeps restart_lsn where it is */
+    bool changes_rows;      /* the relay marks or deletes them, which is slower than decoding */
     struct catch_up_sample sample; /* the latest; zeros where there is none */
 };
 
@@ -33,3 +34,6 @@ struct catch_up_step {
 };
 
 struct catch_up_step catch_up_next_step(struct catch_up_facts facts);
+
+/* Whether the step from there is worth starting while the stretch before it is being decoded. */
+bool catch_up_should_overlap(struct catch_up_facts facts);

@@ -49,10 +49,20 @@ void slot_copy_clear(struct slot_copy *copy)
     g_clear_pointer(&copy->db, db_close);
 }
 
+bool slot_copy_renew(struct slot_copy *copy, const char *original, struct error *err)
+{
+    if (!db_exec(copy->db, err,
+                 "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
+                 " WHERE slot_name = $1",
+                 copy->slot))
+        return false;
+    return db_exec(copy->db, err, "SELECT pg_copy_logical_replication_slot($1, $2, true)", original,
+                   copy->slot);
+}
+
 bool slot_copy_make(struct slot_copy *copy, const char *original, lsn_t lsn, struct error *err)
 {
-    if (!db_exec(copy->db, err, "SELECT pg_copy_logical_replication_slot($1, $2, true)", original,
-                 copy->slot))
+    if (!slot_copy_renew(copy, original, err))
         return false;
     return db_exec(copy->db, err,
                    "SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots"

@@ -10,10 +10,11 @@ struct slot_copy {
     struct db *db;
     char slot[64];
     struct bulk_read bulk_read;
+    lsn_t asked_lsn; /* the end of the stretch that it was last asked for */
 };
 
 /* Connects a zeroed `copy`, which slot_copy_clear() empties also after a failure. It has no slot
- * until slot_copy_make() or a request makes one. */
+ * until slot_copy_make() or slot_copy_renew() makes one. */
 MUST_CHECK bool slot_copy_connect(struct slot_copy *copy, struct decoding *decoding,
                                   struct publisher *publisher, struct error *err);
 void slot_copy_clear(struct slot_copy *copy);
@@ -21,6 +22,9 @@ void slot_copy_clear(struct slot_copy *copy);
 /* Copies the slot `original`, which must not be past `lsn`, and moves the copy there. */
 MUST_CHECK bool slot_copy_make(struct slot_copy *copy, const char *original, lsn_t lsn,
                                struct error *err);
+
+/* Replaces the copy's slot with a copy of `original`. That reads no WAL, where moving it would. */
+MUST_CHECK bool slot_copy_renew(struct slot_copy *copy, const char *original, struct error *err);
 
 /* Decodes a little WAL from `lsn`, where the copy stands and stays. */
 MUST_CHECK bool slot_copy_sample(struct slot_copy *copy, lsn_t lsn, char *const *options,

@@ -11,12 +11,14 @@ enum {
     WORTHWHILE_BYTES = 32 << 20,
     /* The relay's slot lets go of WAL only between rounds. */
     ROUND_STRETCHES = 16,
+    LARGEST_WAL_PAGE_BYTES = 64 << 10,
     OBJECTION_PAUSE_MS = 60000,
     FAILURE_PAUSE_MS = 600000, /* after a round that got nowhere */
 };
 
 /* The copies take turns. When one has decoded its stretch and begins to answer, the other takes
- * over from where that one stands. */
+ * over from where that one stands. Where they overlap, it starts sooner, from where that one was
+ * asked to end. */
 struct catch_up_source {
     struct source source;
     struct source *stream;
@@ -28,7 +30,8 @@ struct catch_up_source {
     lsn_t from_lsn, to_lsn;  /* of the answer being read; the second is 0 until it is known */
     int64_t silent_since_ms; /* 0 unless the last read found nothing */
     bool has_read, has_objected, has_failed;
-    bool is_asked; /* for an answer, after the one being read if `to_lsn` is known */
+    bool is_asked;       /* for an answer, after the one being read if `to_lsn` is known */
+    bool is_overlapping; /* both copies have been asked, and the later has not been read */
 };
 
 bool catch_up_plan(struct db *db, struct source *stream, struct catch_up *plan, struct error *err)
@@ -75,6 +78,21 @@ static enum pull give_up(struct catch_up_source *self, struct error *cause)
     return PULL_END;
 }
 
+/* `from` is where the stretch begins; the copy stands there unless `is_behind`. */
+static bool request(struct catch_up_source *self, struct slot_copy *copy, lsn_t from,
+                    bool is_behind, struct catch_up_step step, struct error *err)
+{
+    /* The server ends an answer by where a record ends, and begins one by where it starts. An LSN
+     * in a page's header is between the two, and would put a commit into both. */
+    lsn_t pages = (from + step.stretch_bytes - 1) / LARGEST_WAL_PAGE_BYTES + 1;
+    copy->asked_lsn = MIN(pages * LARGEST_WAL_PAGE_BYTES, self->end_lsn);
+    if (bulk_read_request(&copy->bulk_read, copy->slot, is_behind ? from : 0, copy->asked_lsn,
+                          step.most_messages, self->decoding->decoder->options))
+        return true;
+    db_explain(copy->db, NULL, err);
+    return false;
+}
+
 /* Has `next` decode on from where `last` stands, unless the round ends there. */
 static bool ask(struct catch_up_source *self, const struct slot_copy *last, struct slot_copy *next,
                 lsn_t *lsn, struct error *err)
@@ -92,12 +110,41 @@ static bool ask(struct catch_up_source *self, const struct slot_copy *last, stru
         self->has_objected = true;
         return true;
     }
-    self->is_asked =
-        bulk_read_request(&next->bulk_read, next->slot, last->slot, *lsn + step.stretch_bytes,
-                          step.most_messages, self->decoding->decoder->options);
-    if (!self->is_asked)
-        db_explain(next->db, NULL, err);
+    if (next != last && !slot_copy_renew(next, last->slot, err))
+        return false;
+    self->is_asked = request(self, next, *lsn, false, step, err);
     return self->is_asked;
+}
+
+/* Has `idle` decode the stretch after that of `busy`, where that pays. */
+static bool overlap(struct catch_up_source *self, const struct slot_copy *busy,
+                    struct slot_copy *idle, struct error *err)
+{
+    if (idle == busy || busy->asked_lsn == self->end_lsn || busy->asked_lsn <= self->from_lsn)
+        return true;
+    struct catch_up_facts facts = self->facts;
+    facts.left_bytes = self->end_lsn - busy->asked_lsn;
+    facts.reread_bytes += busy->asked_lsn - self->from_lsn;
+    if (!catch_up_should_overlap(facts))
+        return true;
+    log_debug("decoding two stretches at once from %s", lsn_text(self->from_lsn).text);
+    self->is_overlapping = true;
+    return request(self, idle, busy->asked_lsn, true, catch_up_next_step(facts), err);
+}
+
+/* The answer of `copy` has been read. If its limit on messages cut it short, the answer that
+ * overlapped it begins too late, and the round ends here. */
+static bool end_overlap(struct catch_up_source *self, const struct slot_copy *copy,
+                        struct error *err)
+{
+    self->is_overlapping = false;
+    if (!slot_copy_look(copy, copy->db, &self->to_lsn, &self->facts, err))
+        return false;
+    self->to_lsn = MIN(self->to_lsn, self->end_lsn);
+    self->is_asked = self->to_lsn >= copy->asked_lsn;
+    if (!self->is_asked)
+        log_debug("the stretch was cut short at %s", lsn_text(self->to_lsn).text);
+    return true;
 }
 
 static enum pull give_up_waiting(struct catch_up_source *self, const struct slot_copy *copy)
@@ -121,6 +168,12 @@ static enum pull check_silence(struct catch_up_source *self, const struct slot_c
     return give_up_waiting(self, copy);
 }
 
+static enum pull give_up_on(struct catch_up_source *self, const struct slot_copy *copy,
+                            struct error *cause)
+{
+    return copy->db->given_up ? give_up_waiting(self, copy) : give_up(self, cause);
+}
+
 /* `message` is data, or the keepalive that ends the answer. */
 static enum pull take(struct catch_up_source *self, struct publisher *publisher,
                       struct stream_message *message, struct error *err)
@@ -132,9 +185,11 @@ static enum pull take(struct catch_up_source *self, struct publisher *publisher,
     struct catch_up_sample sample = {0, copy->bulk_read.messages, copy->bulk_read.bytes};
     struct error cause;
     struct slot_copy *next = &self->copies[next_turn];
-    bool next_is_free = is_end || next != copy;
+    if (is_end && self->is_overlapping && !end_overlap(self, copy, &cause))
+        return give_up_on(self, copy, &cause);
+    bool next_is_free = next == copy ? is_end : !self->is_overlapping;
     if (!self->to_lsn && next_is_free && !ask(self, copy, next, &self->to_lsn, &cause))
-        return next->db->given_up ? give_up_waiting(self, next) : give_up(self, &cause);
+        return give_up_on(self, next, &cause);
     if (!is_end) {
         self->has_read = true;
         return decoding_take(self->decoding, publisher, message, err);
@@ -146,7 +201,11 @@ static enum pull take(struct catch_up_source *self, struct publisher *publisher,
     self->to_lsn = 0;
     self->turn = next_turn;
     enum pull pulled = decoding_take(self->decoding, publisher, message, err);
-    return pulled == PULL_MORE && !self->is_asked ? PULL_END : pulled;
+    if (pulled != PULL_MORE)
+        return pulled;
+    if (!self->is_asked)
+        return PULL_END;
+    return overlap(self, next, copy, &cause) ? PULL_MORE : give_up(self, &cause);
 }
 
 static enum pull pull(struct source *source, struct publisher *publisher, struct error *err)
@@ -209,6 +268,15 @@ static bool begin(struct catch_up_source *self, struct publisher *publisher, str
     return slot_copy_connect(&self->copies[1], decoding, publisher, err);
 }
 
+static bool changes_rows(const struct outboxes *outboxes)
+{
+    for (size_t i = 0; i < outboxes->count; i++) {
+        if (outboxes->items[i]->after_publish != AFTER_KEEP)
+            return true;
+    }
+    return false;
+}
+
 struct source *source_catch_up_open(struct source *stream, struct catch_up plan,
                                     struct publisher *publisher)
 {
@@ -220,6 +288,7 @@ struct source *source_catch_up_open(struct source *stream, struct catch_up plan,
         .decoding = decoding,
         .copy_count = plan.copies,
         .facts.budget_bytes = (uint64_t)decoding->plan.config->relay.catch_up_bytes,
+        .facts.changes_rows = changes_rows(decoding->plan.outboxes),
         .end_lsn = plan.end_lsn,
         .from_lsn = stream->start.done_lsn,
     };

@@ -25,7 +25,6 @@ static void test_stretches_grow_with_what_is_read_again(void **state G_GNUC_UNUS
     assert_int_equal(catch_up_next_step(facts_with(MB(4000), MB(56))).stretch_bytes, MB(64));
     assert_int_equal(catch_up_next_step(facts_with(MB(4000), MB(500))).stretch_bytes, MB(256));
     assert_int_equal(catch_up_next_step(facts_with(MB(70), MB(56))).stretch_bytes, MB(70));
-    assert_int_equal(catch_up_next_step(facts_with(MB(120), MB(56))).stretch_bytes, MB(64));
     assert_int_equal(catch_up_next_step(facts_with(1, MB(56))).stretch_bytes, 1);
 }
 
@@ -55,6 +54,25 @@ static void test_small_transactions_are_worth_more_reading_again(void **state G_
     assert_null(catch_up_next_step(facts).objection);
     facts.reread_bytes = MB(1025);
     assert_non_null(catch_up_next_step(facts).objection);
+}
+
+static void test_stretches_overlap_only_where_decoding_is_the_limit(void **state G_GNUC_UNUSED)
+{
+    struct catch_up_facts facts = facts_with(MB(1000), MB(24));
+    assert_false(catch_up_should_overlap(facts));
+    facts.sample = (struct catch_up_sample){MB(1), 1800, 1500000};
+    assert_true(catch_up_should_overlap(facts));
+    facts.sample = (struct catch_up_sample){MB(1), 5000, 720000};
+    assert_true(catch_up_should_overlap(facts));
+
+    struct catch_up_facts marking = facts;
+    marking.changes_rows = true;
+    assert_false(catch_up_should_overlap(marking));
+    struct catch_up_facts spilling = facts;
+    spilling.spilled_bytes = MB(64);
+    assert_false(catch_up_should_overlap(spilling));
+    facts.reread_bytes = MB(200);
+    assert_false(catch_up_should_overlap(facts));
 }
 
 static void test_open_transaction_allows_only_a_short_backlog(void **state G_GNUC_UNUSED)
@@ -102,6 +120,7 @@ int main(void)
         cmocka_unit_test(test_stretches_grow_with_what_is_read_again),
         cmocka_unit_test(test_wal_read_again_is_bounded_whatever_the_backlog),
         cmocka_unit_test(test_small_transactions_are_worth_more_reading_again),
+        cmocka_unit_test(test_stretches_overlap_only_where_decoding_is_the_limit),
         cmocka_unit_test(test_open_transaction_allows_only_a_short_backlog),
         cmocka_unit_test(test_large_events_are_streamed_unless_they_are_rare),
         cmocka_unit_test(test_huge_transaction_is_streamed),

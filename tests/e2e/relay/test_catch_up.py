@@ -128,6 +128,49 @@ def test_answers_that_the_limit_on_messages_cuts_short_lose_nothing(walpost, db,
     assert numbers(kafka.scan(topic)) == list(range(3001))
 
 
+@pytest.fixture
+def keeping(plugin, make_postgres, make_walpost, kafka):
+    """(walpost, db) that marks no rows, on a server with no other test's WAL."""
+    db = make_postgres().create_database()
+    walpost = make_walpost(db, kafka, log={"level": "debug"})
+    walpost.configure(relay={"after_publish": "keep", "catch_up": "64MB"}).run("init")
+    return walpost, db
+
+
+def test_stretches_that_are_decoded_at_once_meet_exactly(keeping, kafka, topic):
+    walpost, db = keeping
+    with db.connect(autocommit=False) as long:
+        long.execute(INSERT, [topic, "k", "T", "40000"])
+        db.sql(f"""DO $$ BEGIN FOR n IN 0..39999 LOOP
+                       SET LOCAL synchronous_commit = off;
+                       INSERT INTO outbox (destination, aggregateid, type, payload)
+                       VALUES ('{topic}', 'k', 'T', rpad(n::text, 400));
+                       COMMIT;
+                   END LOOP; END $$""")
+    burn_wal(db, 20)
+
+    log = walpost.run("relay", "--until", "now").log
+
+    assert "two stretches at once" in log and "cut short" not in log and "could not" not in log
+    assert numbers(kafka.scan(topic)) == list(range(40001))
+
+
+@pytest.mark.parametrize("plugin", ["pgoutput"])  # wal2json would send the filler
+def test_stretch_after_one_that_was_cut_short_is_not_used(keeping, kafka, topic):
+    walpost, db = keeping
+    # These make the relay expect fewer messages in the next stretch than it has.
+    insert_numbered(db, topic, 3000, width=3000)
+    db.sql("SELECT pg_logical_emit_message(false, 'filler', repeat('x', 7 << 20))")
+    for first in range(3000, 33000, 1000):
+        insert_numbered(db, topic, 1000, first=first)
+    burn_wal(db, 30)
+
+    log = walpost.run("relay", "--until", "now").log
+
+    assert "two stretches at once" in log and "cut short" in log and "could not" not in log
+    assert numbers(kafka.scan(topic)) == list(range(33000))
+
+
 @pytest.mark.parametrize("small_events", [0, 2000])
 def test_large_events_are_left_to_the_stream(small_events, walpost, db, kafka, topic):
     walpost.configure(relay={"catch_up": "64MB"}).run("init")
