@@ -18,7 +18,7 @@ def fall_behind(db, topic, each=200, first=0):
     return 5 * each
 
 
-@pytest.mark.parametrize("stretch", ["20MB", "256MB"])
+@pytest.mark.parametrize("stretch", ["40MB", "256MB"])
 def test_transactions_that_span_stretches_arrive_once_in_commit_order(
     plugin, stretch, walpost, db, kafka, topic
 ):
@@ -70,7 +70,7 @@ def test_until_ends_the_catch_up_there(plugin, walpost, db, kafka, topic):
 @pytest.mark.parametrize("mishap", ["copies ended", "sigterm", "kill"])
 def test_an_interrupted_catch_up_goes_on_where_it_was(plugin, mishap, walpost, db, kafka, topic):
     # With short stretches, some are still to be asked for when the mishap comes.
-    walpost.configure(relay={"buffer": "1MB", "catch_up": "16MB", "stop_timeout": "120s"})
+    walpost.configure(relay={"buffer": "1MB", "catch_up": "32MB", "stop_timeout": "120s"})
     walpost.run("init")
     total = fall_behind(db, topic, each=2000)
     # The row lock holds up marking, so the relay's buffer fills in the middle of the catch-up.
