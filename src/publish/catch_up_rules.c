@@ -12,6 +12,7 @@ enum {
     LARGE_MESSAGE_BYTES = 4 << 10,
     /* Small transactions put a message, such as BEGIN or COMMIT, into every this much WAL. */
     DENSE_WAL_BYTES = 400,
+    LONG_REREAD_BYTES = 128 << 20,
     MOST_SPILLED_BYTES = 32 << 20,
 };
 
@@ -63,6 +64,10 @@ static const char *find_objection(struct catch_up_facts facts)
         return "a transaction that is still open holds the slot back";
     if (facts.reread_bytes > most_reread_bytes(facts))
         return "each stretch would read too much WAL again, as behind a long transaction";
+    /* It will come to that, and then the stream reads again all that has been caught up. */
+    if (sample.messages > 0 && !is_dense(sample) && facts.reread_bytes > LONG_REREAD_BYTES &&
+        facts.left_bytes > longest_stretch_bytes(facts))
+        return "the backlog is long, and has few points to restart decoding from";
     return NULL;
 }
 

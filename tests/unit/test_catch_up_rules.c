@@ -23,7 +23,7 @@ static void test_stretches_grow_with_what_is_read_again(void **state G_GNUC_UNUS
 {
     assert_int_equal(catch_up_next_step(facts_with(MB(4000), 0)).stretch_bytes, MB(8));
     assert_int_equal(catch_up_next_step(facts_with(MB(4000), MB(56))).stretch_bytes, MB(64));
-    assert_int_equal(catch_up_next_step(facts_with(MB(4000), MB(500))).stretch_bytes, MB(256));
+    assert_int_equal(catch_up_next_step(facts_with(MB(256), MB(500))).stretch_bytes, MB(256));
     assert_int_equal(catch_up_next_step(facts_with(MB(70), MB(56))).stretch_bytes, MB(70));
     assert_int_equal(catch_up_next_step(facts_with(1, MB(56))).stretch_bytes, 1);
 }
@@ -41,17 +41,18 @@ static void test_wal_read_again_is_bounded_whatever_the_backlog(void **state G_G
             reread += done;
             done += step.stretch_bytes;
         }
-        assert_in_range(done, MIN(backlog, MB(512)), MB(768));
+        assert_in_range(done, MIN(backlog, MB(248)), MB(512));
         assert_in_range(reread, 0, 2 * done);
     }
 }
 
 static void test_small_transactions_are_worth_more_reading_again(void **state G_GNUC_UNUSED)
 {
+    assert_non_null(catch_up_next_step(facts_with(MB(4000), MB(200))).objection);
+    assert_non_null(catch_up_next_step(facts_with(MB(100), MB(600))).objection);
     struct catch_up_facts facts = facts_with(MB(4000), MB(600));
-    assert_non_null(catch_up_next_step(facts).objection);
     facts.sample = (struct catch_up_sample){MB(1), 5000, 720000};
-    assert_null(catch_up_next_step(facts).objection);
+    assert_int_equal(catch_up_next_step(facts).stretch_bytes, MB(256));
     facts.reread_bytes = MB(1025);
     assert_non_null(catch_up_next_step(facts).objection);
 }
