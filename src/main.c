@@ -9,6 +9,9 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+/* jemalloc reads this. It would keep freed pages for ten seconds, which doubles a busy peak. */
+const char *malloc_conf = "dirty_decay_ms:1000";
+
 static const struct command *const commands[] = {
     &init_command,      &suggest_command, &run_command,     &relay_command,
     &inbox_command,     &status_command,  &doctor_command,  &verify_command,
