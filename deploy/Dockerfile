@@ -25,6 +25,7 @@ RUN --mount=type=bind,from=package,target=/package \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends /package/walpost_*.deb \
     && usermod --uid 10001 walpost \
     && groupmod --gid 10001 walpost \
+    && chgrp walpost /etc/walpost/pipelines \
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/* /etc/walpost/walpost.ini
 USER 10001:10001

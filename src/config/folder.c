@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "config/settings.h"
 
-#include <errno.h>
 
 #define SUFFIX ".ini"
 
@@ -51,9 +50,10 @@ static int compare_names(const void *left, const void *right)
 static bool list_folder(const char *path, struct listing *listing, struct error *err)
 {
     listing->files = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    g_autoptr(GError) failure = NULL;
+    g_autoptr(GDir) folder = g_dir_open(path, 0, &failure);
     if (!folder)
-        return FAIL(err, ERROR_CONFIG, "could not read \"%s\": %s", path, g_strerror(errno));
+        return FAIL(err, ERROR_CONFIG, "%s", failure->message);
     for (const char *file; (file = g_dir_read_name(folder));) {
         if (*file == '.' || !has_suffix(file))
             continue;
