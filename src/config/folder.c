@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "config/settings.h"
 
-
 #define SUFFIX ".ini"
 
 enum {
