@@ -11,11 +11,12 @@
 
 /* librdkafka's reference counts are not instrumented, so each free there looks like a race. So
  * does the link that a GLib queue allocates under its lock, and a descriptor's number that is
- * used again after libevent had it. */
+ * used again after libevent had it. A consumer that hangs while it closes is left behind, and then
+ * librdkafka never joins its threads. */
 const char *__tsan_default_suppressions(void);
 const char *__tsan_default_suppressions(void)
 {
-    return "race:librdkafka.so\nrace:g_queue_pop_tail\nrace:epoll_ctl\n";
+    return "race:librdkafka.so\nrace:g_queue_pop_tail\nrace:epoll_ctl\nthread:librdkafka.so\n";
 }
 
 /* librdkafka uses C11 threads. Each call becomes its POSIX twin, which has the same types. */
