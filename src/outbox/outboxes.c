@@ -174,6 +174,15 @@ char *outboxes_fingerprint(struct db *db, const struct config *config, struct er
     return matching ? matching_fingerprint(matching) : NULL;
 }
 
+bool outboxes_change_rows(const struct outboxes *outboxes)
+{
+    for (size_t i = 0; i < outboxes->count; i++) {
+        if (outboxes->items[i]->after_publish != AFTER_KEEP)
+            return true;
+    }
+    return false;
+}
+
 const struct outbox *outboxes_by_name(const struct outboxes *outboxes, const char *name)
 {
     return g_hash_table_lookup(outboxes->by_name, name);

@@ -43,6 +43,9 @@ struct outboxes {
  */
 struct outboxes *outboxes_load(struct db *db, const struct config *config, struct error *err);
 void outboxes_free(struct outboxes *outboxes);
+
+/* Whether the rows of any are marked or deleted once they are published. */
+bool outboxes_change_rows(const struct outboxes *outboxes);
 GUARD_DEFINE(outboxes, outboxes_free)
 
 /* Frees `outbox` and lists its table as LEFT_OUT_UNFIT. It renumbers the later ones, so call it

@@ -268,15 +268,6 @@ static bool begin(struct catch_up_source *self, struct publisher *publisher, str
     return slot_copy_connect(&self->copies[1], decoding, publisher, err);
 }
 
-static bool changes_rows(const struct outboxes *outboxes)
-{
-    for (size_t i = 0; i < outboxes->count; i++) {
-        if (outboxes->items[i]->after_publish != AFTER_KEEP)
-            return true;
-    }
-    return false;
-}
-
 struct source *source_catch_up_open(struct source *stream, struct catch_up plan,
                                     struct publisher *publisher)
 {
@@ -288,7 +279,7 @@ struct source *source_catch_up_open(struct source *stream, struct catch_up plan,
         .decoding = decoding,
         .copy_count = plan.copies,
         .facts.budget_bytes = (uint64_t)decoding->plan.config->relay.catch_up_bytes,
-        .facts.changes_rows = changes_rows(decoding->plan.outboxes),
+        .facts.changes_rows = outboxes_change_rows(decoding->plan.outboxes),
         .end_lsn = plan.end_lsn,
         .from_lsn = stream->start.done_lsn,
     };

@@ -229,9 +229,7 @@ static bool rows_have_a_status(const struct config *config, bool *pending_means_
     GUARD(session_close) struct session *session = session_open(config, err);
     if (!session || !session_load(session, err))
         return false;
-    const struct outboxes *outboxes = session->outboxes;
-    for (size_t i = 0; i < outboxes->count; i++)
-        *pending_means_unsent |= outboxes->items[i]->after_publish != AFTER_KEEP;
+    *pending_means_unsent = outboxes_change_rows(session->outboxes);
     return true;
 }
 
